@@ -1,0 +1,20 @@
+"""The error that a user can fix."""
+
+from collections.abc import Iterable
+
+
+class SkylineError(Exception):
+    """Bad input or a missing resource. Commands print its message with no traceback."""
+
+
+def some(names: Iterable[object], limit: int = 5) -> str:
+    """The first few names, for a message."""
+    listed = [str(name) for name in names]
+    rest = f" and {len(listed) - limit} more" if len(listed) > limit else ""
+    return ", ".join(listed[:limit]) + rest
+
+
+def first_line(error: BaseException) -> str:
+    """A library's error, short enough to quote inside one of ours."""
+    lines = str(error).strip().splitlines()
+    return lines[0][:300] if lines else type(error).__name__

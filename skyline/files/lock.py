@@ -1,0 +1,31 @@
+"""Locks between processes. The kernel frees them when their holder dies, however it dies.
+
+They only save work: the store stays right without them. So where a file system cannot lock (Lustre
+mounted without `flock`), every attempt succeeds.
+"""
+
+import fcntl
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+
+@contextmanager
+def locked(path: Path, *, wait: bool = True) -> Iterator[bool]:
+    """Hold the lock for the block. Without `wait`, yield False if another process has it."""
+    with suppress(OSError):
+        path.parent.mkdir(parents=True, exist_ok=True)
+    try:
+        file = path.open("a")
+    except OSError:  # A read-only store can still be read.
+        yield True
+        return
+    with file:
+        held = True
+        try:
+            fcntl.flock(file, fcntl.LOCK_EX | (0 if wait else fcntl.LOCK_NB))
+        except BlockingIOError:
+            held = False
+        except OSError:
+            pass
+        yield held

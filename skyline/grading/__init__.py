@@ -1,0 +1,1 @@
+"""Executing programs: the harnesses, the sandbox and the pool of workers."""

@@ -1,0 +1,45 @@
+"""What both harnesses share."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from types import CodeType, ModuleType
+from typing import NamedTuple
+
+from skyline.grading.pack import Case
+from skyline.grading.program import Program
+from skyline.grading.rules import Rules
+from skyline.grading.sandbox.confine import Sandbox
+from skyline.grading.verdict import NOTHING_TO_CALL, TIMEOUT, WRONG, error, is_error
+
+
+@dataclass(frozen=True)
+class Setup:
+    """One program, ready to run on one problem."""
+
+    program: Program
+    code: CodeType
+    func_name: str | None
+    module: ModuleType
+    rules: Rules
+    sandbox: Sandbox
+
+
+class Result(NamedTuple):
+    outcome: str
+    at_load: bool = False
+    """It came before the program saw any input, so every test would get it."""
+
+
+TimedCases = Iterable[tuple[Case, float]]
+Results = Iterator[Result]
+"""A harness yields one result per case, and stops after the first that did not pass."""
+
+
+def reported(outcome: str) -> str:
+    """A failure as the program's process reported it. It is never taken for a pass."""
+    name = outcome.removeprefix("error:")
+    if outcome in (WRONG, TIMEOUT, NOTHING_TO_CALL):
+        return outcome
+    return (
+        outcome if is_error(outcome) and name.isidentifier() and len(name) < 80 else error("Error")
+    )

@@ -1,0 +1,122 @@
+"""The official harness: one process runs a program on test after test, keeping its state."""
+
+import marshal
+import os
+import signal
+import sys
+from collections.abc import Callable
+from contextlib import suppress
+from functools import partial
+from io import StringIO
+from typing import Any
+
+from skyline.grading import channel
+from skyline.grading.channel import Channel
+from skyline.grading.compare import same_text, same_value
+from skyline.grading.execution import OUTPUT_LIMIT, Ended, Execution
+from skyline.grading.harness import namespace
+from skyline.grading.harness.base import Result, Results, Setup, TimedCases, reported
+from skyline.grading.harness.streams import redirected
+from skyline.grading.pack import Case
+from skyline.grading.program import WRAPPER
+from skyline.grading.verdict import NOTHING_TO_CALL, PASSED, TIMEOUT, WRONG, error
+
+
+def run(setup: Setup, cases: TimedCases) -> Results:
+    with Execution(partial(_serve, setup), setup.sandbox, setup.rules, alarm=True) as execution:
+        loaded = False
+        for case, seconds in cases:
+            try:
+                if not loaded:
+                    execution.allow(seconds)
+                    kind, text = execution.receive()
+                    if kind != channel.LOADED:
+                        raise Ended(reported(text))
+                    loaded = True
+                execution.allow(seconds)
+                outcome = _exchange(setup, execution, case)
+            except Ended as ended:
+                outcome = ended.args[0]
+            yield Result(outcome, at_load=not loaded)
+            if outcome != PASSED:
+                return
+
+
+def _exchange(setup: Setup, execution: Execution, case: Case) -> str:
+    execution.send(case.input)
+    kind, text = execution.receive()
+    if kind == channel.ANSWER and setup.func_name is None:
+        expected = channel.decode(case.expected)
+        return PASSED if same_text(text, expected, setup.rules.float_tolerance) else WRONG
+    if kind == channel.RETURNED and setup.func_name is not None:
+        # The returned object's own `==` decides, so the comparison happens beside it.
+        execution.send(case.expected)
+        kind, text = execution.receive()
+        if text == PASSED:
+            return PASSED
+    return reported(text)
+
+
+# The rest runs in the sandboxed fork.
+
+
+class TimeoutException(Exception):
+    """An ordinary exception, so a program's `except` can swallow it, as it can officially."""
+
+
+def _on_alarm(*_: object) -> None:
+    # Officially the alarm prints a line, which spoils the output of a program that goes on.
+    print("the time limit was reached")
+    raise TimeoutException
+
+
+def _serve(setup: Setup, link: Channel) -> None:
+    namespace.warm_up(setup.program.source)
+    namespace.disable_as_official(setup.module)
+    signal.signal(signal.SIGALRM, _on_alarm)
+    sys.setrecursionlimit(namespace.RECURSION_LIMIT)
+    link.send(channel.READY)
+    try:
+        exec(setup.code, vars(setup.module))
+        owner = setup.module.Solution() if setup.program.names_solution else setup.module
+        function = getattr(owner, setup.func_name or WRAPPER, None)
+        if function is None:
+            link.send(channel.OUTCOME, NOTHING_TO_CALL)
+            return
+        link.send(channel.LOADED)
+        while True:
+            (_call if setup.func_name else _feed)(setup, function, link)
+    except TimeoutException:
+        outcome = TIMEOUT
+    except BaseException as failure:
+        outcome = error(type(failure).__name__)
+    link.send(channel.OUTCOME, outcome)  # Out here, the memory of its frames is free again.
+
+
+def _call(setup: Setup, function: Callable[..., Any], link: Channel) -> None:
+    returned = function(*marshal.loads(link.receive()))
+    link.send(channel.RETURNED)
+    passed = same_value(returned, marshal.loads(link.receive()), setup.rules.float_tolerance)
+    if not passed:
+        str(returned)  # Officially a wrong answer that cannot be printed counts as an error.
+    link.send(channel.OUTCOME, PASSED if passed else WRONG)
+
+
+def _feed(setup: Setup, function: Callable[..., Any], link: Channel) -> None:
+    with redirected(channel.decode(link.receive())) as printed:
+        _cap_output(printed, setup.rules.output_mb * 2**20, link)
+        with suppress(SystemExit):
+            function()
+    link.send(channel.ANSWER, printed.getvalue())
+
+
+def _cap_output(printed: StringIO, limit: int, link: Channel) -> None:
+    """Look at the output's size on a CPU timer, which costs `print` nothing."""
+
+    def check(*_: object) -> None:
+        if printed.tell() > limit:
+            link.send(channel.OUTCOME, OUTPUT_LIMIT)
+            os._exit(1)
+
+    signal.signal(signal.SIGPROF, check)
+    signal.setitimer(signal.ITIMER_PROF, 0.05, 0.05)

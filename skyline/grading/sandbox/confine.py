@@ -1,0 +1,106 @@
+"""All the limits together: prepared once in a worker, applied in each of its forks."""
+
+import os
+import resource
+import signal
+import struct
+import sys
+from collections.abc import Callable
+from contextlib import suppress
+
+from skyline.grading.rules import Rules
+from skyline.grading.sandbox import clock, landlock, seccomp
+from skyline.grading.sandbox.libc import call
+
+GUARDS = {
+    "files": "reading and writing files outside the scratch folder (needs Landlock, Linux 5.13+)",
+    "syscalls": "sockets, signals and new processes (needs seccomp and libseccomp)",
+    "memory": "the memory cap (needs Linux)",
+    "load": "time limits that ignore the machine's load (needs Linux's /proc)",
+}
+
+_SYSTEM_PATHS = (
+    *("/lib", "/lib64", "/usr/lib", "/usr/lib64", "/usr/local/lib", "/etc/ld.so.cache"),
+    *("/usr/share/zoneinfo", "/etc/localtime", "/dev/urandom", "/sys/devices/system/cpu"),
+)
+_STACK_BYTES = 8 * 2**20  # The usual default. Clusters often lift it, which would alter verdicts.
+_PR_SET_PDEATHSIG, _PR_SET_NO_NEW_PRIVS = 1, 38
+_CAPABILITY_HEADER = struct.pack("=Ii", 0x20080522, 0)
+
+
+class Sandbox:
+    def __init__(self, rules: Rules, scratch: str, readable: list[str], bpf: bytes | None) -> None:
+        self.scratch = scratch
+        self._linux = sys.platform == "linux"
+        self._ruleset: int | None = None
+        self._bpf: bytes | None = None
+        self._limits = {
+            resource.RLIMIT_CORE: 0,
+            resource.RLIMIT_FSIZE: rules.output_mb * 2**20,
+            resource.RLIMIT_NOFILE: 64,
+        }
+        if self._linux:
+            call("prctl", _PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0)
+            self._limits[resource.RLIMIT_AS] = rules.memory_mb * 2**20 + _mapped_bytes()
+            python = [*sys.path, os.path.join(sys.base_prefix, "lib")]
+            with suppress(OSError):
+                self._ruleset = landlock.make_ruleset(
+                    [*_SYSTEM_PATHS, *python, *readable], [scratch, os.devnull]
+                )
+            if bpf and _works(lambda: seccomp.load_filter(bpf)):
+                self._bpf = bpf
+        enforced = {
+            "files": self._ruleset is not None,
+            "syscalls": self._bpf is not None,
+            "memory": self._linux,
+            "load": clock.ignores_load(),
+        }
+        self.unenforced = [guard for guard in GUARDS if not enforced[guard]]
+
+    def enter(self, keep: tuple[int, int]) -> None:
+        """Confine this fork for good, leaving open only stdio and the descriptors in `keep`."""
+        os.setpgid(0, 0)
+        os.chdir(self.scratch)
+        if self._linux:
+            call("capset", _CAPABILITY_HEADER, bytes(24))  # Root could lift the limits again.
+            call("prctl", _PR_SET_PDEATHSIG, signal.SIGKILL, 0, 0, 0)
+        if self._ruleset is not None:
+            landlock.restrict(self._ruleset)
+        low, high = sorted(keep)
+        os.closerange(3, low)
+        os.closerange(low + 1, high)
+        os.closerange(high + 1, 256)  # A worker keeps its descriptors low.
+        for kind, limit in self._limits.items():
+            limit = _within_hard_limit(kind, limit)
+            resource.setrlimit(kind, (limit, limit))
+        if self._linux:
+            stack = _within_hard_limit(resource.RLIMIT_STACK, _STACK_BYTES)
+            hard = resource.getrlimit(resource.RLIMIT_STACK)[1]
+            resource.setrlimit(resource.RLIMIT_STACK, (stack, hard))
+        if self._bpf is not None:
+            seccomp.load_filter(self._bpf)
+
+
+def _within_hard_limit(kind: int, wanted: int) -> int:
+    hard = resource.getrlimit(kind)[1]
+    return wanted if hard == resource.RLIM_INFINITY else min(wanted, hard)
+
+
+def _mapped_bytes() -> int:
+    """An address-space limit counts what the worker had mapped before the fork."""
+    try:
+        with open("/proc/self/statm") as statm:
+            return int(statm.read().split()[0]) * resource.getpagesize()
+    except OSError:
+        return 0
+
+
+def _works(attempt: Callable[[], None]) -> bool:
+    pid = os.fork()
+    if pid == 0:
+        try:
+            attempt()
+            os._exit(0)
+        finally:
+            os._exit(1)
+    return os.waitpid(pid, 0)[1] == 0

@@ -1,0 +1,48 @@
+"""The one folder that a program may write to."""
+
+import itertools
+import os
+from contextlib import suppress
+
+_MAX_ENTRIES = 1000
+
+
+def overfull(folder: str, pid: int, limit: int) -> bool:
+    """Whether the program's files, deleted but open ones too, pass `limit` bytes."""
+    sizes = {}
+    with suppress(OSError):
+        for descriptor in os.scandir(f"/proc/{pid}/fd"):
+            if os.readlink(descriptor.path).startswith(folder):
+                stat = descriptor.stat()
+                sizes[stat.st_ino] = stat.st_size
+    pending = [folder]
+    while pending:
+        try:
+            for entry in os.scandir(pending.pop()):
+                stat = entry.stat(follow_symlinks=False)
+                sizes[stat.st_ino] = stat.st_size
+                if len(sizes) > _MAX_ENTRIES:
+                    return True
+                if entry.is_dir(follow_symlinks=False):
+                    pending.append(entry.path)
+        except (FileNotFoundError, NotADirectoryError):
+            continue
+        except OSError:  # Made unreadable or too deep, so its size cannot be known.
+            return True
+    return sum(sizes.values()) > limit
+
+
+def empty(folder: str) -> None:
+    """Unlike shutil.rmtree, this copes with any depth and any permissions."""
+    names = (f"{folder}/.{os.urandom(8).hex()}" for _ in itertools.count())
+    while entries := list(os.scandir(folder)):
+        for entry in entries:
+            if not entry.is_dir(follow_symlinks=False):
+                os.unlink(entry.path)
+                continue
+            os.chmod(entry.path, 0o700)
+            for inner in list(os.scandir(entry.path)):
+                if inner.is_dir(follow_symlinks=False):
+                    os.chmod(inner.path, 0o700)
+                os.rename(inner.path, next(names))
+            os.rmdir(entry.path)

@@ -1,0 +1,44 @@
+"""What a program did on a problem's tests."""
+
+from typing import NamedTuple
+
+# An outcome is one of these strings, or "error:" and the name of an exception, signal or limit.
+PASSED = "passed"
+WRONG = "wrong"
+TIMEOUT = "timeout"
+NOTHING_TO_CALL = "nothing_to_call"
+
+
+def error(name: str) -> str:
+    return f"error:{name}"
+
+
+NO_CODE = error("NoCode")
+
+
+def is_error(outcome: str) -> bool:
+    return outcome.startswith("error:")
+
+
+class Verdict(NamedTuple):
+    correct: bool
+    parses: bool
+    """The code is not blank, and is Python."""
+    public: tuple[str, ...]
+    """The outcome of each public test."""
+    failed_test: int | None
+    """The first failure in the official order, public tests then private, counted from 0."""
+    failure: str | None
+    """That test's outcome."""
+
+    @property
+    def n_public_failed(self) -> int:
+        return sum(outcome != PASSED for outcome in self.public)
+
+    @property
+    def no_error(self) -> bool:
+        return self.parses and not any(is_error(o) or o == TIMEOUT for o in self.public)
+
+
+class GraderFault(Exception):
+    """The grader failed, not the program. It never becomes an outcome."""

@@ -1,0 +1,1 @@
+"""LiveCodeBench releases, local problem files, filters and the starter set."""

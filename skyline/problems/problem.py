@@ -1,0 +1,76 @@
+"""Problems as they are held in memory: everything but the private tests."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from datetime import datetime
+from functools import cached_property
+from typing import NamedTuple
+
+from skyline.digest import digest
+
+
+class Example(NamedTuple):
+    """A test's input and expected output. For a functional problem both are JSON."""
+
+    input: str
+    output: str
+
+
+class RowLocation(NamedTuple):
+    """The bytes of a file that hold a problem's row, as JSON."""
+
+    path: str
+    offset: int
+    length: int
+
+
+@dataclass(frozen=True)
+class Problem:
+    question_id: str
+    title: str
+    statement: str
+    platform: str
+    difficulty: str
+    contest_id: str
+    date: datetime | None
+    starter_code: str
+    func_name: str | None
+    """The method to call, or None for a program that reads stdin."""
+    public_tests: tuple[Example, ...]
+    n_private: int
+    tests_digest: str
+    """Covers `func_name` and every test, however the file encodes them."""
+    location: RowLocation
+
+
+@dataclass(frozen=True)
+class ProblemSet:
+    name: str
+    problems: tuple[Problem, ...]
+    revision: str | None = None
+    """The data set's commit, for a release from the hub."""
+
+    def __iter__(self) -> Iterator[Problem]:
+        return iter(self.problems)
+
+    def __len__(self) -> int:
+        return len(self.problems)
+
+    def __repr__(self) -> str:
+        return f"ProblemSet({self.describe()})"
+
+    @cached_property
+    def by_id(self) -> dict[str, Problem]:
+        return {problem.question_id: problem for problem in self.problems}
+
+    @cached_property
+    def digest(self) -> str:
+        """Equal for two sets exactly when results on them are comparable."""
+        return digest(
+            sorted((p.question_id, p.difficulty, p.statement, p.tests_digest) for p in self)
+        )
+
+    def describe(self) -> str:
+        dates = [problem.date for problem in self if problem.date]
+        span = f", {min(dates):%Y-%m-%d} to {max(dates):%Y-%m-%d}" if dates else ""
+        return f"{self.name}: {len(self):,} problem{'s' * (len(self) != 1)}{span}"
