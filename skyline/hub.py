@@ -32,8 +32,9 @@ def hub_errors(repo: str, instead: str) -> Iterator[None]:
             f"run `hf auth login`, or {instead}."
         ) from None
     except Exception as error:  # The hub's HTTP library, and so its errors, change by version.
+        cause = first_line(error.__cause__ or error).rstrip(".")
         raise SkylineError(
-            f"Could not get {repo} from the Hugging Face hub ({first_line(error)}). Check the "
+            f"Could not get {repo} from the Hugging Face hub ({cause}). Check the "
             f"name, the network and `hf auth login`, or {instead}. For machines with no "
             "network, run `skyline fetch` beforehand."
         ) from None

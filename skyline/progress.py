@@ -24,8 +24,8 @@ _bars = Progress(
 
 
 @contextmanager
-def progress(label: str, total: int, unit: str) -> Iterator[Callable[[int], None]]:
-    """Yield a function that adds finished units. Any thread may call it."""
+def progress(label: str, total: int, unit: str) -> Iterator[Callable[[int], int]]:
+    """Yield a function that adds finished units and returns their total. Any thread may call it."""
     started = logged = time.monotonic()
     done = 0
     lock = threading.Lock()
@@ -35,7 +35,7 @@ def progress(label: str, total: int, unit: str) -> Iterator[Callable[[int], None
         rate = done / max(time.monotonic() - started, 1e-6)
         return f"{done:,}/{total:,} {unit}, {rate:,.1f}/s"
 
-    def advance(units: int) -> None:
+    def advance(units: int) -> int:
         nonlocal done, logged
         with lock:
             done += units
@@ -44,6 +44,7 @@ def progress(label: str, total: int, unit: str) -> Iterator[Callable[[int], None
             elif time.monotonic() - logged > _LOG_EVERY_S:
                 logged = time.monotonic()
                 log.info("%s: %s", label, count())
+            return done
 
     if bar is not None:
         _bars.start()

@@ -29,7 +29,7 @@ class VerdictCache(Protocol):
 
     def load(self, tests: str) -> dict[str, Verdict]: ...
 
-    def save(self, tests: str, verdicts: dict[str, Verdict]) -> None: ...
+    def save(self, tests: str, verdicts: dict[str, Verdict], unenforced: list[str]) -> None: ...
 
 
 @dataclass
@@ -63,7 +63,7 @@ class Grader:
         workers: int | None = None,
         cache: VerdictCache | None = None,
         require_sandbox: bool = False,
-        advance: Callable[[int], None] = lambda _: None,
+        advance: Callable[[int], object] = lambda _: None,
     ) -> None:
         self._cache, self._advance = cache, advance
         self._require_sandbox = require_sandbox
@@ -165,7 +165,7 @@ class Grader:
     def _save(self, tests: str, ledger: _Ledger) -> None:
         with ledger.lock:
             if self._cache and ledger.new:
-                self._cache.save(tests, ledger.new)
+                self._cache.save(tests, ledger.new, self.unenforced)
                 ledger.new = {}
 
     def _fail(self, failure: BaseException) -> None:

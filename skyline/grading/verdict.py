@@ -8,6 +8,8 @@ WRONG = "wrong"
 TIMEOUT = "timeout"
 NOTHING_TO_CALL = "nothing_to_call"
 
+_CLEAN = frozenset({PASSED, WRONG, NOTHING_TO_CALL})
+
 
 def error(name: str) -> str:
     return f"error:{name}"
@@ -18,6 +20,14 @@ NO_CODE = error("NoCode")
 
 def is_error(outcome: str) -> bool:
     return outcome.startswith("error:")
+
+
+def count_failed(outcomes: tuple[str, ...]) -> int:
+    return len(outcomes) - outcomes.count(PASSED)
+
+
+def ran_cleanly(outcomes: tuple[str, ...]) -> bool:
+    return _CLEAN.issuperset(outcomes)
 
 
 class Verdict(NamedTuple):
@@ -33,11 +43,11 @@ class Verdict(NamedTuple):
 
     @property
     def n_public_failed(self) -> int:
-        return sum(outcome != PASSED for outcome in self.public)
+        return count_failed(self.public)
 
     @property
     def no_error(self) -> bool:
-        return self.parses and not any(is_error(o) or o == TIMEOUT for o in self.public)
+        return self.parses and ran_cleanly(self.public)
 
 
 class GraderFault(Exception):

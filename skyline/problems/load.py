@@ -19,12 +19,20 @@ RELEASE_NAMES = "starter, release_v1 to release_v6, release_latest, vN or vA_vB"
 _SUFFIXES = (".jsonl", ".ndjson", ".json", ".csv", ".tsv", ".parquet", ".gz")
 
 
+def load_source(source: str | Path, filters: Filters | None = None) -> ProblemSet:
+    """A path if there is one, else a release's name or "starter"."""
+    if not Path(source).exists() and source in (STARTER, *RELEASES):
+        return load_named(str(source), filters or Filters())
+    return load_local(Path(source), filters or Filters())
+
+
 def load_named(name: str, filters: Filters, revision: str = REVISION) -> ProblemSet:
     if name == STARTER:
         return _load(STARTER, [STARTER_FILE], filters)
     if name not in RELEASES:
         raise SkylineError(f"problems takes {RELEASE_NAMES}, not {name}.")
-    return replace(_load(name, release_files(name, revision), filters), revision=revision)
+    files = release_files(name, revision)
+    return replace(_load(name, files, filters), revision=files[0].parent.name)
 
 
 def load_local(path: Path, filters: Filters, release: str | None = None) -> ProblemSet:

@@ -8,6 +8,7 @@ DATASET = "livecodebench/code_generation_lite"
 REVISION = "0fe84c3912ea0c4d4a78037083943e8f0c4dd505"
 
 _FILES = ["test.jsonl", *(f"test{number}.jsonl" for number in range(2, 7))]
+_PROBLEMS_IN = dict(zip(_FILES, (400, 111, 101, 101, 167, 175), strict=True))
 _NUMBERS = range(1, len(_FILES) + 1)
 
 RELEASES: dict[str, list[str]] = {
@@ -18,16 +19,29 @@ RELEASES: dict[str, list[str]] = {
 }
 
 
+def release_size(release: str) -> int:
+    """At the pinned revision. For a dry run, which downloads nothing."""
+    return sum(_PROBLEMS_IN[name] for name in RELEASES[release])
+
+
+def is_downloaded(release: str, revision: str) -> bool:
+    return all(_cached(name, revision) for name in RELEASES[release])
+
+
 def release_files(release: str, revision: str) -> list[Path]:
-    return [_fetch(name, revision) for name in RELEASES[release]]
+    return [_cached(name, revision) or _fetch(name, revision) for name in RELEASES[release]]
+
+
+def _cached(name: str, revision: str) -> Path | None:
+    from huggingface_hub import try_to_load_from_cache
+
+    found = try_to_load_from_cache(DATASET, name, revision=revision, repo_type="dataset")
+    return Path(found) if isinstance(found, str) else None
 
 
 def _fetch(name: str, revision: str) -> Path:
-    from huggingface_hub import hf_hub_download, try_to_load_from_cache
+    from huggingface_hub import hf_hub_download
 
-    cached = try_to_load_from_cache(DATASET, name, revision=revision, repo_type="dataset")
-    if isinstance(cached, str):
-        return Path(cached)
     with hub_errors(DATASET, "give a local copy as problems.path"):
         return download(
             name, lambda: hf_hub_download(DATASET, name, revision=revision, repo_type="dataset")

@@ -1,0 +1,2 @@
+# vLLM where it is installed and has a GPU, else transformers.
+name: auto

@@ -1,0 +1,2 @@
+name: transformers
+device: auto

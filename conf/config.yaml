@@ -1,0 +1,31 @@
+# docs/configuration.md lists every key; skyline/settings/schema.py types them.
+defaults:
+  - skyline_schema
+  - _self_
+  - model: null
+  - backend: auto
+  - problems: release_v4
+  - prompt: default
+  - potential: public_test
+  - experiment: null
+  - override hydra/launcher: auto
+  - override hydra/help: skyline
+  - override hydra/job_logging: none
+  - override hydra/hydra_logging: none
+
+temp: null # 1.0 when sampling; unknown for a generations file. 0 is greedy.
+k: 0 # public tests that may fail
+n: 100 # rollouts per problem
+seed: 0
+max_tokens: 1024
+harness: official
+generations: null # a file of rollouts to grade in place of sampling
+store: outputs/store
+
+hydra:
+  job:
+    name: skyline
+  run:
+    dir: outputs/runs/${now:%Y-%m-%d_%H-%M-%S_%f}
+  sweep:
+    dir: outputs/sweeps/${now:%Y-%m-%d_%H-%M-%S_%f}

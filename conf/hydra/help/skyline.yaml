@@ -1,0 +1,23 @@
+app_name: skyline
+header: ""
+footer: ""
+template: |-
+  Skyline samples programs from a model, keeps those that a potential accepts, and reports
+  Z (the share accepted) and the skyline (the share of the accepted that are correct).
+
+    Try it on a CPU   python launch.py experiment=quickstart
+    Run one cell      python launch.py model=qwen7b temp=0.8 potential=public_test k=0
+    Run a sweep       python launch.py -m model=qwen7b,llama8b temp=0,0.2,0.4,0.6,0.8,1.0
+
+  Installed, `skyline run` stands for `python launch.py`. Then see `skyline report --help`.
+
+  Common keys
+    model=NAME|ORG/ID|FOLDER   temp=1.0   n=100   seed=0   max_tokens=1024
+    problems=NAME   problems.path=FILE   problems.limit=N   problems.difficulty=easy
+    generations=FILE           grade these rollouts in place of sampling
+    dry_run=true               list the cells and what is left to sample
+    wandb.mode=online|offline|disabled   hydra/launcher=local|slurm
+
+  Choices
+  $APP_CONFIG_GROUPS
+  `--cfg job` prints every key with its value; docs/configuration.md explains them.

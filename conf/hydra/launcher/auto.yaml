@@ -1,0 +1,3 @@
+# Slurm where its controller answers, else this machine.
+defaults: [skyline_schema]
+where: auto

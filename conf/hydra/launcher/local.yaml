@@ -1,0 +1,2 @@
+defaults: [skyline_schema]
+where: local

@@ -1,0 +1,1 @@
+name: release_latest # the same as release_v6

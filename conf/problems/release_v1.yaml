@@ -1,0 +1,1 @@
+name: release_v1 # 400 problems

@@ -1,0 +1,1 @@
+name: release_v2 # 511 problems

@@ -1,0 +1,1 @@
+name: release_v3 # 612 problems

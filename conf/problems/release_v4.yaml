@@ -1,0 +1,1 @@
+name: release_v4 # 713 problems

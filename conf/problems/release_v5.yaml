@@ -1,0 +1,1 @@
+name: release_v5 # 880 problems

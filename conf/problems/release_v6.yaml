@@ -1,0 +1,1 @@
+name: release_v6 # 1055 problems

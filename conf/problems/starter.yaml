@@ -1,0 +1,1 @@
+name: starter # 24 model-written problems that ship with Skyline

@@ -1,0 +1,1 @@
+"""The only code that knows Hydra, with the launcher plugin."""

@@ -1,0 +1,97 @@
+"""A run's record: its name, its id, and the conditions that make it comparable."""
+
+import hashlib
+from dataclasses import asdict
+from datetime import UTC, datetime
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from skyline.digest import digest
+from skyline.pipeline.plan import Plan
+from skyline.potentials import NoError, Potential, PublicTest
+from skyline.problems.load import STARTER
+from skyline.provenance import environment
+from skyline.results.cell import NO_ERROR, PUBLIC_TEST
+from skyline.results.wording import potential_name
+from skyline.store.runs import RunRecord
+
+
+def describe_run(plan: Plan, potential: Potential) -> RunRecord:
+    settings, model = plan.settings, plan.settings.model
+    name, k, standard = name_potential(settings.potential, potential)
+    conditions = _conditions(plan)
+    prompts = [prompt.digest for prompt in plan.prompts.values()]
+    same_run = (plan.store.open(), plan.cell.key, prompts, conditions, model.label, settings.temp)
+    at = "" if settings.temp is None else f" T={settings.temp:g}"
+    return RunRecord(
+        id=digest(same_run, settings.potential, settings.k)[:16],
+        name=f"{model.label}{at} {potential_name(name, k)}",
+        created=datetime.now(UTC).isoformat(),
+        model=model.label or "",
+        temp=settings.temp,
+        potential=name,
+        k=k,
+        standard_potential=standard,
+        conditions=conditions,
+        model_identity=None if settings.generations else model.revision,
+        tags=[model.label or "", name, plan.problems.name, *settings.wandb.tags],
+        environment=environment()
+        | {"model_revision": model.revision, "problems_revision": plan.problems.revision},
+    )
+
+
+def name_potential(config: dict[str, Any], potential: Potential) -> tuple[str, int | None, bool]:
+    """Its name in tables, its k, and whether it is a standard one. The name shows its options."""
+    if type(potential) is PublicTest:
+        return PUBLIC_TEST, potential.k, True
+    if potential == NoError():
+        return NO_ERROR, None, True
+    name = config.get("name") or type(potential).__name__
+    options = {k: v for k, v in config.items() if k not in ("name", "_target_")}
+    if options or name in (NO_ERROR, PUBLIC_TEST):
+        name += f"({', '.join(f'{key}={value}' for key, value in options.items())})"
+    return name, None, False
+
+
+def _conditions(plan: Plan) -> dict[str, Any]:
+    """None stands for unknown or irrelevant, and conflicts with nothing."""
+    settings, problems = plan.settings, plan.problems
+    sampled = plan.given is None
+    kind = "the starter set" if problems.name == STARTER else problems.name
+    rules = asdict(settings.rules())
+    prompt = settings.prompt.name + ("+code_only" if settings.prompt.code_only else "")
+    return {
+        "set": f"{kind}, {len(problems):,} problem{'s' * (len(problems) != 1)}",
+        "problems": f"{problems.name}@{problems.digest[:8]}",
+        "harness": rules.pop("harness"),
+        "verdicts": "recorded" if rules.pop("public_only") else "execute",
+        **{f"grader.{key}": _text(value) for key, value in rules.items()},
+        "prompt": prompt if sampled else None,
+        "max_tokens": settings.max_tokens if sampled else None,
+        "n": settings.n if sampled and settings.temp else None,
+        "backend": settings.backend.name if sampled else None,
+        "backend.dtype": settings.backend.dtype if sampled else None,
+        "backend.engine": _text(plan.cell.identity["backend"]["options"])
+        if sampled and settings.backend.name == "vllm"
+        else None,
+    }
+
+
+def _text(value: object) -> str:
+    if isinstance(value, dict):
+        value = tuple(f"{key}:{item}" for key, item in sorted(value.items()))
+    return "+".join(value) or "none" if isinstance(value, tuple) else str(value).lower()
+
+
+def fingerprint(table: pa.Table) -> str:
+    """Equal for two runs whose rollouts have the same text, in the same order."""
+    state = hashlib.sha256()
+    for name in ("question_id", "output", "code"):
+        texts = table[name].cast(pa.large_string()).fill_null("").combine_chunks()
+        _, offsets, data = texts.buffers()
+        ends = np.frombuffer(offsets, "<i8")[texts.offset : texts.offset + len(texts) + 1]
+        state.update(np.diff(ends).tobytes())
+        state.update(memoryview(data or b"")[ends[0] : ends[-1]])
+    return state.hexdigest()[:32]

@@ -1,0 +1,192 @@
+"""What a run needs, and how much of it the store has."""
+
+import logging
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import pyarrow as pa
+
+from skyline.digest import digest
+from skyline.errors import SkylineError, some
+from skyline.files.lock import locked
+from skyline.pipeline.resolve import load_problems, pin_model, runnable_backend, with_defaults
+from skyline.problems.problem import ProblemSet
+from skyline.results.table import generations_table
+from skyline.sampling.backends.transformers import DEFAULT_BATCH
+from skyline.sampling.generations import read_generations
+from skyline.sampling.models import is_local
+from skyline.sampling.official import find_package, official_prompts
+from skyline.sampling.prompts import Prompt, default_prompt
+from skyline.settings.schema import Settings
+from skyline.store.store import Store, StoredCell
+
+log = logging.getLogger(__name__)
+
+# Engine arguments that change speed or memory but not the distribution. A user who lowers one after
+# running out of memory keeps what was sampled.
+_ENGINE_TUNING = {
+    *("max_num_seqs", "max_num_batched_tokens", "gpu_memory_utilization", "enforce_eager"),
+    *("tensor_parallel_size", "distributed_executor_backend", "disable_custom_all_reduce"),
+    *("cpu_offload_gb", "enable_prefix_caching", "enable_chunked_prefill", "disable_log_stats"),
+}
+
+
+class CellBusy(Exception):
+    """Another process is working on the cell, and this one must not wait for it."""
+
+
+@dataclass(frozen=True)
+class Plan:
+    settings: Settings
+    """With nothing left open."""
+    problems: ProblemSet
+    store: Store
+    cell: StoredCell
+    prompts: dict[str, Prompt]
+    given: pa.Table | None = None
+    """Rollouts from a file, in place of sampling."""
+    recorded: list[bool] | None = None
+    """That file's own verdicts, for verdicts=recorded."""
+
+    @property
+    def n(self) -> int:
+        return rollouts_per_problem(self.settings)
+
+    def missing(self) -> dict[str, list[int]]:
+        """The samples that are not stored, by problem."""
+        if self.given is not None:
+            return {}
+        found = self._locate(self.cell.rollouts.read(["question_id", "sample", "prompt"]))
+        absent = {q: [s for s in range(self.n) if (q, s) not in found] for q in self.prompts}
+        return {question_id: samples for question_id, samples in absent.items() if samples}
+
+    def rollouts(self) -> pa.Table | None:
+        """In order of problem and sample. None if any is missing."""
+        if self.given is not None:
+            return self.given
+        stored = self.cell.rollouts.read()
+        found = self._locate(stored)
+        rows = [found.get((q, sample)) for q in self.prompts for sample in range(self.n)]
+        return None if None in rows else stored.take(pa.array(rows, pa.int64()))
+
+    def _locate(self, stored: pa.Table) -> dict[tuple[str, int], int]:
+        """Where two writers drew one sample, all readers take the same copy."""
+        wanted = {question_id: prompt.digest for question_id, prompt in self.prompts.items()}
+        columns = (stored[name].to_pylist() for name in ("question_id", "sample", "prompt"))
+        rows = enumerate(zip(*columns, strict=True))
+        return {(q, sample): row for row, (q, sample, prompt) in rows if wanted.get(q) == prompt}
+
+    @contextmanager
+    def exclusive(self, wait: bool) -> Iterator[None]:
+        with locked(self.cell.lock, wait=False) as held:
+            if held:
+                yield
+                return
+        if not wait:
+            raise CellBusy
+        log.info("Another process is working on this cell. Waiting for it.")
+        with locked(self.cell.lock):
+            yield
+
+
+def rollouts_per_problem(settings: Settings) -> int:
+    return 1 if settings.temp == 0 else settings.n
+
+
+def make_plan(given: Settings, has_gpu: bool | None = None) -> Plan:
+    """Quick checks come first, so that a gated model is found before gigabytes are downloaded."""
+    settings = with_defaults(given)
+    store = Store(settings.store)
+    if settings.generations:
+        return _plan_file(settings, store, Path(settings.generations))
+    if settings.prompt.name == "official":
+        find_package(settings.prompt.path)
+    pin_model(settings.model, store)
+    problems = _problems(settings)
+    if blank := [p.question_id for p in problems if not p.statement.strip()]:
+        raise SkylineError(f"Cannot sample problems with no question_content: {some(blank)}.")
+    model, prompt = settings.model, settings.prompt
+    if prompt.name == "official":
+        made = official_prompts(
+            problems.problems, bool(model.chat), model.official_style, prompt.path
+        )
+    else:
+        made = [default_prompt(problem, bool(model.chat), prompt.code_only) for problem in problems]
+    prompts = dict(zip(problems.by_id, made, strict=True))
+
+    def on(backend: str) -> Plan:
+        chosen = replace(settings, backend=replace(settings.backend, name=backend))
+        return Plan(chosen, problems, store, store.cell(_identity(chosen)), prompts)
+
+    if settings.backend.name != "auto":
+        return on(settings.backend.name)
+    # A cell that a GPU node sampled is found again from a machine that could not run vLLM.
+    here = on(runnable_backend(has_gpu))
+    other = on("transformers" if here.settings.backend.name == "vllm" else "vllm")
+    return other if other.cell.folder.exists() and here.missing() and not other.missing() else here
+
+
+def _identity(settings: Settings) -> dict[str, Any]:
+    model, backend = settings.model, settings.backend
+    particular = {
+        "vllm": {k: v for k, v in backend.engine.items() if k not in _ENGINE_TUNING},
+        "server": {"served_name": backend.served_name},
+        "transformers": {"batch_size": backend.batch_size or DEFAULT_BATCH},
+    }
+    return {
+        # A folder is known by its content, wherever it is moved.
+        "model": model.revision if is_local(model.id or "") else model.id,
+        "revision": model.revision,
+        "context": model.context,
+        "temp": settings.temp,
+        "seed": settings.seed,
+        "max_tokens": settings.max_tokens,
+        "prompt": settings.prompt.name,
+        "backend": {
+            "name": backend.name,
+            "dtype": backend.dtype,
+            "options": particular[backend.name],
+        },
+    }
+
+
+def _problems(settings: Settings) -> ProblemSet:
+    problems = load_problems(settings.problems)
+    settings.problems.revision = problems.revision or settings.problems.revision
+    if settings.verdicts != "recorded":
+        warn_of_public_only(problems)
+    return problems
+
+
+def warn_of_public_only(problems: ProblemSet) -> None:
+    if bare := sum(not problem.n_private for problem in problems):
+        log.warning(
+            '%d of %d problems have no private tests. For them "correct" only means that the '
+            "public tests pass, which inflates the skyline.",
+            bare,
+            len(problems),
+        )
+
+
+def _plan_file(settings: Settings, store: Store, path: Path) -> Plan:
+    if not path.is_file():
+        raise SkylineError(f"generations takes a file, and {path} is not one.")
+    if settings.extraction is None:
+        if settings.model.id and settings.model.chat is None:
+            pin_model(settings.model, store)
+        settings.extraction = "base" if settings.model.chat is False else "chat"
+    problems = _problems(settings)
+    generations = list(read_generations(path, problems, settings.extraction == "chat"))
+    recorded = None
+    if settings.verdicts == "recorded":
+        if bare := next((g for g in generations if g.recorded is None), None):
+            raise bare.record.error("no graded_list, which verdicts=recorded needs")
+        recorded = [bool(generation.recorded) for generation in generations]
+    present = {generation.question_id for generation in generations}
+    problems = replace(problems, problems=tuple(p for p in problems if p.question_id in present))
+    content = digest([(g.question_id, g.code) for g in generations], recorded)
+    cell = store.cell({"generations": content})
+    return Plan(settings, problems, store, cell, {}, generations_table(generations), recorded)

@@ -1,0 +1,86 @@
+"""Potentials: from what a rollout did on the public tests to its weight φ."""
+
+import math
+from dataclasses import dataclass
+from typing import Protocol
+
+from skyline.errors import SkylineError
+from skyline.grading.verdict import NOTHING_TO_CALL, count_failed, ran_cleanly
+
+
+@dataclass(frozen=True, slots=True)
+class Evidence:
+    """All that a potential may see of a rollout. The private tests are not in it."""
+
+    code: str
+    parses: bool
+    """The code is not blank, and is Python."""
+    outcomes: tuple[str, ...]
+    """Per public test: "passed", "wrong", "timeout", "nothing_to_call" or "error:NAME"."""
+
+    @property
+    def n_failed(self) -> int:
+        return count_failed(self.outcomes)
+
+    @property
+    def no_error(self) -> bool:
+        return self.parses and ran_cleanly(self.outcomes)
+
+
+class Potential(Protocol):
+    def weight(self, rollout: Evidence) -> float | None:
+        """φ, from 0 to 1; False and True do. None, for all its rollouts, leaves a problem out."""
+        ...
+
+
+@dataclass(frozen=True)
+class NoError:
+    """Valid if it runs on every public input with no error or timeout, right or wrong.
+
+    genlm-eval's LCBRuntimeNoErrorPotential.
+    """
+
+    require_callable: bool = False
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.require_callable, bool):
+            raise SkylineError("potential.require_callable takes true or false.")
+
+    def weight(self, rollout: Evidence) -> float:
+        idle = self.require_callable and NOTHING_TO_CALL in rollout.outcomes
+        return float(rollout.no_error and not idle)
+
+
+@dataclass(frozen=True)
+class PublicTest:
+    """Valid if at most k public tests fail, in any way. genlm-eval's LCBPublicTestPotential."""
+
+    k: int = 0
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.k, int) or self.k < 0:
+            raise SkylineError(f"k takes a whole number, 0 or more, not {self.k!r}.")
+
+    def weight(self, rollout: Evidence) -> float | None:
+        return float(rollout.n_failed <= self.k) if rollout.outcomes else None
+
+
+@dataclass(frozen=True)
+class Soft:
+    """log φ = max(floor, −penalty × failed public tests)."""
+
+    penalty: float = 2.0
+    floor: float = -10.0
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.penalty, int | float) or not 0 <= self.penalty < math.inf:
+            raise SkylineError(
+                f"potential.penalty takes a number, 0 or more, not {self.penalty!r}."
+            )
+        if not isinstance(self.floor, int | float) or not self.floor <= 0:
+            raise SkylineError(f"potential.floor takes a number, 0 or less, not {self.floor!r}.")
+
+    def weight(self, rollout: Evidence) -> float | None:
+        if not rollout.outcomes:
+            return None
+        return math.exp(max(self.floor, -self.penalty * rollout.n_failed))

@@ -1,0 +1,1 @@
+"""A graded table of rollouts, and the figures that follow from it."""

@@ -1,0 +1,116 @@
+"""The table of a run: one row per rollout, with its verdict and its weight."""
+
+import numbers
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from skyline.errors import SkylineError, first_line
+from skyline.grading.verdict import TIMEOUT, Verdict, error, is_error
+from skyline.potentials import Evidence, Potential
+from skyline.problems.problem import ProblemSet
+from skyline.sampling.generations import Generation
+from skyline.stats.bootstrap import Floats
+from skyline.stats.counts import Rollouts
+from skyline.store.schemas import ROLLOUTS, RUN_ROLLOUTS, public_outcomes, verdict_columns
+
+DEFECTS = ("no_code", "cut_off", "syntax", "error", "timeout", "wrong_answer")
+
+
+def generations_table(generations: Sequence[Generation]) -> pa.Table:
+    given = ("question_id", "sample", "output", "code")
+    columns = {
+        name: [getattr(g, name) for g in generations]
+        if name in given
+        else [None] * len(generations)
+        for name in ROLLOUTS.names
+    }
+    return pa.table(columns, ROLLOUTS)
+
+
+def with_verdicts(
+    rollouts: pa.Table, verdicts: Sequence[Verdict], problems: ProblemSet
+) -> pa.Table:
+    # There are few distinct verdicts, so each is worked out once and then spread over the rows.
+    blank = pc.equal(pc.utf8_length(pc.utf8_trim_whitespace(rollouts["code"])), 0).to_pylist()
+    cut = pc.equal(rollouts["finish_reason"], "length").to_pylist()
+    kinds: dict[tuple[Verdict, bool, bool], int] = {}
+    rows = [kinds.setdefault(kind, len(kinds)) for kind in zip(verdicts, blank, cut, strict=True)]
+    distinct = [verdict for verdict, _, _ in kinds]
+    columns = verdict_columns(distinct) | {
+        "no_error": [verdict.no_error for verdict in distinct],
+        "n_public": [len(verdict.public) for verdict in distinct],
+        "n_public_failed": [verdict.n_public_failed for verdict in distinct],
+        "defect": [_defect(*kind) for kind in kinds],
+    }
+    table, index = rollouts.select(ROLLOUTS.names), pa.array(rows, pa.int64())
+    for name, values in columns.items():
+        field = RUN_ROLLOUTS.field(name)
+        table = table.append_column(field, pa.array(values, field.type).take(index))
+    difficulty = [problems.by_id[name].difficulty for name in table["question_id"].to_pylist()]
+    return table.append_column("difficulty", pa.array(difficulty, pa.string()))
+
+
+def _defect(verdict: Verdict, blank: bool, cut_off: bool) -> str | None:
+    """The gravest thing that the public tests show."""
+    if not verdict.parses:
+        return "cut_off" if cut_off else "no_code" if blank else "syntax"
+    if error("SyntaxError") in verdict.public:
+        return "syntax"
+    if any(map(is_error, verdict.public)):
+        return "error"
+    if TIMEOUT in verdict.public:
+        return "timeout"
+    return "wrong_answer" if verdict.n_public_failed else None
+
+
+def with_weights(graded: pa.Table, potential: Potential) -> pa.Table:
+    evidence = map(
+        Evidence, graded["code"].to_pylist(), graded["parses"].to_pylist(), public_outcomes(graded)
+    )
+    name = type(potential).__name__
+    try:
+        weights = np.array([_checked(potential.weight(rollout)) for rollout in evidence], float)
+    except Exception as failure:
+        cause = f"{type(failure).__name__}: {first_line(failure)}"
+        raise SkylineError(
+            f"The potential {name} failed ({cause}). The rollouts are kept."
+        ) from None
+    index, left_out = index_rollouts(graded), np.isnan(weights)
+    if (mixed := (index.total(left_out) > 0) & (index.total(~left_out) > 0)).any():
+        raise SkylineError(
+            f"The potential {name} returned None for only some rollouts of {index.ids[mixed][0]}. "
+            "None leaves a whole problem out; to reject a rollout, return 0."
+        )
+    columns = {column: graded[column] for column in graded.column_names}
+    columns["weight"] = pa.array(weights, mask=left_out)
+    columns["valid"] = pa.array(weights > 0, mask=left_out)
+    return pa.table([columns[column] for column in RUN_ROLLOUTS.names], schema=RUN_ROLLOUTS)
+
+
+def _checked(weight: Any) -> float:
+    if weight is None:
+        return np.nan
+    if not isinstance(weight, float | numbers.Real | np.bool_) or not 0 <= float(weight) <= 1:
+        raise ValueError(f"a weight must be from 0 to 1, not {weight!r}")
+    return float(weight)
+
+
+def floats(table: pa.Table, column: str) -> Floats:
+    """With NaN for null."""
+    return np.asarray(table[column].cast(pa.float64()).to_numpy(), dtype=float)
+
+
+def index_rollouts(table: pa.Table) -> Rollouts:
+    ids = pa.array(sorted(table["question_id"].unique().to_pylist()), pa.string())
+    problem = pc.index_in(table["question_id"], value_set=ids).to_numpy().astype(np.intp)
+    difficulty = table["difficulty"].take(np.unique(problem, return_index=True)[1])
+    return Rollouts(
+        np.array(ids.to_pylist(), dtype=str),
+        np.array(difficulty.to_pylist(), dtype=str),
+        problem,
+        floats(table, "correct") == 1,
+    )

@@ -1,0 +1,98 @@
+"""One run from end to end: a cell's rollouts, one potential, a folder and a W&B run."""
+
+import logging
+from dataclasses import asdict, replace
+from typing import Any
+
+from skyline.errors import SkylineError
+from skyline.grading.sandbox.confine import GUARDS
+from skyline.pipeline.describe import describe_run, fingerprint
+from skyline.pipeline.grade import Report, grade_cell
+from skyline.pipeline.plan import Plan, make_plan
+from skyline.pipeline.resolve import build_potential
+from skyline.pipeline.sample import sample_missing
+from skyline.pipeline.samplers import Samplers
+from skyline.results.cell import Cell
+from skyline.results.metrics import run_metrics
+from skyline.results.summary import show_summary
+from skyline.results.table import with_weights
+from skyline.settings.schema import Settings
+from skyline.store.runs import RunFolder, with_results
+from skyline.terminal import collecting_warnings, say
+from skyline.tracking.upload import track
+
+log = logging.getLogger(__name__)
+
+
+def run(
+    settings: Settings, folder: RunFolder, *, wait: bool = True, report: Report = lambda *_: None
+) -> None:
+    """Without `wait`, raises CellBusy where another process is working on the cell."""
+    build_potential(settings)
+    with collecting_warnings() as notes:
+        run_plan(make_plan(settings), folder, notes, wait=wait, report=report)
+
+
+def run_plan(
+    plan: Plan,
+    folder: RunFolder,
+    notes: list[str],
+    *,
+    wait: bool = True,
+    report: Report = lambda *_: None,
+) -> None:
+    settings = plan.settings
+    potential = build_potential(settings)
+    record = describe_run(plan, potential)
+    if settings.stage != "sample":
+        folder.begin(asdict(settings), record)
+    rollouts = plan.rollouts()
+    if rollouts is None and settings.stage != "grade":
+        with Samplers() as samplers:
+            sample_missing(plan, samplers, wait=wait, report=report)
+        rollouts = plan.rollouts()
+    if rollouts is None:
+        left = sum(map(len, plan.missing().values()))
+        raise SkylineError(
+            f"{left:,} rollouts are not in {settings.store}: run stage=sample first."
+        )
+    if settings.stage == "sample":
+        say(f"{len(rollouts):,} rollouts are stored. Run this with stage=grade to finish.")
+        return
+
+    graded = grade_cell(plan, rollouts, wait=wait, report=report)
+    table = with_weights(graded.table, potential)
+    cell = Cell(table)
+    metrics = run_metrics(table, cell) | {"sandbox_unenforced": graded.unenforced}
+    _warn_of(metrics, record.potential)
+    used = rollouts["sampler"].unique().to_pylist() if plan.given is None else []
+    environment = record.environment | {"samplers": sorted(used)}
+    record = replace(record, environment=environment, notes=list(notes))
+    results = {
+        "rollouts": fingerprint(table),
+        "problems": record.conditions["problems"],
+        "metrics": {
+            key: value for key, value in metrics.items() if not isinstance(value, dict | list)
+        },
+        "environment": environment,
+    }
+    folder.finish(with_results(asdict(settings), results), record, table, metrics)
+    show_summary(record, metrics, cell)
+    say(f"Files: {folder.path}")
+    track(folder, settings.wandb)
+
+
+def _warn_of(metrics: dict[str, Any], potential: str) -> None:
+    if left_out := metrics["n_problems_left_out"]:
+        log.warning(
+            "%s leaves out %d problems, as it does any with no public tests.", potential, left_out
+        )
+    if rejected := metrics["n_correct_rejected"]:
+        log.warning(
+            "%s gives %d correct rollouts less than full weight, so pass@1 = Z × skyline no longer "
+            "holds. The skyline counts them only as far as they are valid.",
+            potential,
+            rejected,
+        )
+    if lacking := metrics["sandbox_unenforced"]:
+        log.info("Graded without: %s.", "; ".join(GUARDS.get(name, name) for name in lacking))

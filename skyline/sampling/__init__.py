@@ -1,0 +1,1 @@
+"""Prompts, code extraction, the Sampler protocol and its back ends."""

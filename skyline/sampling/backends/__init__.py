@@ -1,0 +1,1 @@
+"""The back ends. Each imports its heavy library only when it is opened."""

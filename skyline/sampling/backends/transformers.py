@@ -1,0 +1,108 @@
+"""The transformers back end, for CPUs, Apple's MPS and CUDA.
+
+It has its own decoding loop, since `generate` applies the model's generation config and has one
+random stream for a whole batch. A batch is one problem's prompt in a fixed number of rows, and a
+sample always takes the same row. Rounding depends on a batch's shape, so only this makes a rollout
+independent of which others are drawn with it.
+"""
+
+import itertools
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from skyline.errors import SkylineError
+from skyline.sampling.sampler import Completion, Request, cut_at
+from skyline.sampling.tokenizer import Tokenizer
+
+DEFAULT_BATCH = 8
+_STOP_WINDOW = 8
+
+
+class TransformersSampler:
+    def __init__(
+        self, folder: Path, tokenizer: Tokenizer, device: str, dtype: str, batch: int, threads: int
+    ) -> None:
+        import torch
+        import transformers
+
+        available = {"cuda": torch.cuda.is_available(), "mps": torch.backends.mps.is_available()}
+        if device == "auto":
+            device = next((name for name, present in available.items() if present), "cpu")
+        if not available.get(device.partition(":")[0], True):
+            raise SkylineError(f"backend.device is {device}, but torch finds none here.")
+        if dtype == "auto" and device == "cpu":
+            dtype = "float32"  # About twice as fast there as bfloat16.
+        torch.set_num_threads(threads)
+        transformers.logging.disable_progress_bar()
+        model = transformers.AutoModelForCausalLM.from_pretrained(folder, dtype=dtype)
+        self._model, self._tokenizer, self._batch = model.to(device).eval(), tokenizer, batch
+        self._ends = tokenizer.stop_tokens()
+        self.needs_every_core = device == "cpu"
+        where = torch.cuda.get_device_name(device) if device.startswith("cuda") else device
+        self.description = (
+            f"transformers {transformers.__version__}, torch {torch.__version__}, {where}, "
+            f"{str(model.dtype).removeprefix('torch.')}, {threads} threads"
+        )
+
+    def sample(
+        self, requests: Sequence[Request], temperature: float, stop: str | None
+    ) -> Iterator[list[Completion]]:
+        import torch
+
+        rows = self._batch if temperature else 1
+        for request in requests:
+            for _, samples in itertools.groupby(request.samples, lambda sample: sample // rows):
+                with torch.inference_mode():
+                    batch = self._decode(request, list(samples), rows, temperature, stop)
+                yield batch
+
+    def _decode(
+        self, request: Request, samples: list[int], rows: int, temperature: float, stop: str | None
+    ) -> list[Completion]:
+        import torch
+
+        device = self._model.device
+        streams = {sample: np.random.default_rng(request.seed(sample)) for sample in samples}
+        tokens: dict[int, list[int]] = {sample: [] for sample in samples}
+        logprobs = dict.fromkeys(samples, 0.0)
+        step = self._model(torch.tensor([request.tokens], device=device), logits_to_keep=1)
+        step.past_key_values.batch_repeat_interleave(rows)
+        logits, latest = step.logits[:, -1].expand(rows, -1), [0] * rows
+        for length in range(1, request.max_tokens + 1):
+            table = torch.log_softmax(logits.float(), dim=-1).cpu().numpy()
+            for sample, stream in list(streams.items()):
+                row = sample % rows
+                latest[row] = token = _draw(table[row], temperature, stream)
+                tokens[sample].append(token)
+                logprobs[sample] += float(table[row, token])
+                tail = self._tokenizer.continuation((), tokens[sample][-_STOP_WINDOW:])
+                if token in self._ends or (stop and stop in tail):
+                    del streams[sample]
+            if not streams or length == request.max_tokens:
+                break
+            step = self._model(
+                torch.tensor(latest, device=device)[:, None], past_key_values=step.past_key_values
+            )
+            logits = step.logits[:, -1]
+        completions = []
+        for sample in samples:
+            said = [token for token in tokens[sample] if token not in self._ends]
+            text, hit = cut_at(self._tokenizer.continuation(request.tokens, said), stop)
+            reason, count = "length" if sample in streams else "stop", len(tokens[sample])
+            completions.append(
+                Completion(request, sample, text, count, reason, hit, logprobs[sample])
+            )
+        return completions
+
+
+def _draw(logprobs: Any, temperature: float, stream: np.random.Generator) -> int:
+    """argmax(log p / T − log E), with E exponential, is a draw from softmax(log p / T)."""
+    if np.isnan(logprobs).any():
+        raise SkylineError("The model's probabilities are NaN: try backend.dtype=float32.")
+    if not temperature:
+        return int(logprobs.argmax())
+    noise = np.log(stream.standard_exponential(len(logprobs)))
+    return int((logprobs.astype(np.float64) / temperature - noise).argmax())

@@ -1,0 +1,85 @@
+"""Where a model's files are, and which revision they are."""
+
+import hashlib
+import json
+import os
+from functools import partial
+from pathlib import Path
+
+from skyline.digest import digest
+from skyline.errors import SkylineError
+from skyline.files.atomic import write_text
+from skyline.files.cache import cache_folder
+from skyline.hub import download, hub_errors
+
+_INSTEAD = "give a local folder as model="
+_TOKENIZER = ["*.json", "*.txt", "*.model", "*.jinja", "*.tiktoken"]
+_WEIGHTS = ["*.safetensors", "pytorch_model*.bin"]
+_SKIPPED = ["*/*", "consolidated*"]  # Copies of the weights in other formats.
+
+
+def is_local(model: str) -> bool:
+    return os.path.isabs(model)
+
+
+def current_revision(model: str, revision: str | None) -> str:
+    """The commit that a branch or tag names now; for a folder, a hash of its files."""
+    if is_local(model):
+        return _folder_revision(Path(model))
+    from huggingface_hub import hf_hub_download
+
+    with hub_errors(model, _INSTEAD):
+        return Path(hf_hub_download(model, "config.json", revision=revision)).parent.name
+
+
+def model_folder(model: str, revision: str | None, *, weights: bool) -> Path:
+    """Download what is missing. With all of it in the hub's cache, no request is made."""
+    if is_local(model):
+        if not Path(model).is_dir():
+            raise SkylineError(f"The model's folder {model} does not exist.")
+        return Path(model)
+    from huggingface_hub import snapshot_download, try_to_load_from_cache
+
+    config = try_to_load_from_cache(model, "config.json", revision=revision)
+    if isinstance(config, str) and _complete(Path(config).parent, weights):
+        return Path(config).parent
+    label = model if weights else f"the tokenizer of {model}"
+    with hub_errors(model, _INSTEAD):
+        for patterns in _WEIGHTS if weights else [None]:
+            allowed = [*_TOKENIZER, patterns] if patterns else _TOKENIZER
+            fetch = partial(snapshot_download, model, revision=revision, ignore_patterns=_SKIPPED)
+            folder = download(label, partial(fetch, allow_patterns=allowed))
+            if _complete(folder, weights):
+                break
+    return folder
+
+
+def _complete(folder: Path, weights: bool) -> bool:
+    vocabularies = ("tokenizer.json", "tokenizer.model", "vocab.json")
+    if not (folder / "tokenizer_config.json").exists():
+        return False
+    if not any((folder / name).exists() for name in vocabularies):
+        return False
+    if not weights:
+        return True
+    for name in ("model.safetensors", "pytorch_model.bin"):
+        index = folder / f"{name}.index.json"
+        shards = json.loads(index.read_bytes())["weight_map"].values() if index.exists() else [name]
+        if all((folder / shard).exists() for shard in set(shards)):
+            return True
+    return False
+
+
+def _folder_revision(folder: Path) -> str:
+    if not (folder / "config.json").exists():
+        raise SkylineError(f"{folder} is not a model's folder: it has no config.json.")
+    files = sorted({file for pattern in _TOKENIZER + _WEIGHTS for file in folder.glob(pattern)})
+    stats = [(str(f), (s := f.stat()).st_size, s.st_mtime_ns, s.st_ctime_ns) for f in files]
+    remembered = cache_folder("models") / digest(stats)
+    if not remembered.exists():
+        hashes = []
+        for file in files:
+            with file.open("rb") as stream:
+                hashes.append((file.name, hashlib.file_digest(stream, "sha256").hexdigest()))
+        write_text(remembered, digest(hashes))
+    return remembered.read_text()

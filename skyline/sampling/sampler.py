@@ -1,0 +1,59 @@
+"""The one interface to every back end."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Protocol
+
+from skyline.digest import digest
+
+
+@dataclass(frozen=True)
+class Request:
+    """Consecutive samples of one problem."""
+
+    question_id: str
+    tokens: tuple[int, ...]
+    text: str
+    """The same prompt, for a back end that tokenizes it again in the usual way."""
+    samples: range
+    base_seed: int
+    max_tokens: int
+
+    def seed(self, sample: int) -> int:
+        """vLLM gives sample i the request's seed plus i, so every back end does."""
+        return self.base_seed + sample
+
+
+@dataclass(frozen=True)
+class Completion:
+    request: Request
+    sample: int
+    text: str
+    """Without the stop string."""
+    n_tokens: int | None
+    finish_reason: str
+    """"stop" or "length"."""
+    hit_stop_string: bool
+    logprob: float | None
+    """Of all generated tokens under the model itself, before the temperature."""
+
+
+class Sampler(Protocol):
+    description: str
+    """The library, device and precision: what can change a sample for the same seed."""
+    needs_every_core: bool
+
+    def sample(
+        self, requests: Sequence[Request], temperature: float, stop: str | None
+    ) -> Iterator[list[Completion]]:
+        """Draw from the plain distribution at `temperature`. Each batch is stored as it comes."""
+        ...
+
+
+def base_seed(run_seed: int, model: str, temperature: float, question_id: str) -> int:
+    """62 hashed bits, so that no two problems or cells share a stream of seeds."""
+    return int(digest(run_seed, model, float(temperature), question_id), 16) % 2**62
+
+
+def cut_at(text: str, stop: str | None) -> tuple[str, bool]:
+    return (text.partition(stop)[0], True) if stop and stop in text else (text, False)

@@ -1,0 +1,113 @@
+"""A model's tokenizer, checked, and with its chat template made repeatable."""
+
+import json
+import os
+from collections.abc import Sequence
+from datetime import datetime
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+from skyline.errors import SkylineError, first_line
+from skyline.sampling.models import model_folder
+from skyline.sampling.prompts import Prompt
+
+_INDENTED = "def f(x):\n    if x != 1 :\n        return 'a , b'\n\n\treturn  x"
+# Llama 3.1 and 3.2 put today's date into the prompt. This is the date that they fall back on.
+_TEMPLATE_DATE = datetime(2024, 7, 26)
+
+
+class Tokenizer:
+    def __init__(self, folder: Path) -> None:
+        os.environ.setdefault("TRANSFORMERS_NO_ADVISORY_WARNINGS", "1")
+        try:
+            from transformers import AutoTokenizer, PreTrainedTokenizerFast
+        except ImportError:
+            raise missing_extra("transformers") from None
+        self._folder = folder
+        # Some releases rebuild DeepSeek-Coder's tokenizer so that it drops whitespace. The plain
+        # class reads tokenizer.json as it is.
+        for loader in (AutoTokenizer, PreTrainedTokenizerFast):
+            try:
+                self._inner = loader.from_pretrained(folder)
+            except Exception as error:
+                cause = first_line(error)
+                raise SkylineError(f"Cannot load the tokenizer in {folder}: {cause}") from None
+            if self._decode(self._encode(_INDENTED, special=False)).strip() == _INDENTED:
+                return
+        raise SkylineError(
+            f"The tokenizer in {folder} does not give indented code back unchanged, so its "
+            "programs would be broken. Try another release of transformers."
+        )
+
+    def is_chat(self) -> bool:
+        """Base models may ship a template too, but only a chat model stops where a turn ends."""
+        if not self._inner.chat_template:
+            return False
+        turns = self._render([("user", "a"), ("assistant", "b")], reply=False)
+        return bool(self.stop_tokens() & set(self._encode(turns, special=False)))
+
+    def stop_tokens(self) -> set[int]:
+        listed = self._json("generation_config.json") or self._json("config.json")
+        ids = listed.get("eos_token_id")
+        return {*(ids if isinstance(ids, list) else [ids]), self._inner.eos_token_id} - {None}
+
+    def context(self) -> int | None:
+        config = self._json("config.json")
+        config = config.get("text_config", config)
+        length: int | None = config.get("max_position_embeddings") or config.get("n_positions")
+        return length
+
+    def encode(self, prompt: Prompt) -> tuple[tuple[int, ...], str]:
+        """The tokens, with one BOS at most; and text that gives them when tokenized as usual."""
+        text = prompt.text
+        if prompt.messages:
+            renderer = load_tokenizer(prompt.template_from, None) if prompt.template_from else self
+            text = renderer._render(prompt.messages, reply=True)
+        text += prompt.reply_start
+        adds_bos = self._encode("a", special=True)[0] == self._inner.bos_token_id
+        if adds_bos:
+            text = text.removeprefix(self._inner.bos_token)
+        start = [self._inner.bos_token_id] if adds_bos else []
+        return (*start, *self._encode(text, special=False)), text
+
+    def continuation(self, prompt: Sequence[int], generated: Sequence[int]) -> str:
+        """Decoded after the prompt's end, since a first token can lose its space on its own."""
+        before = self._decode(prompt[-4:])
+        whole = self._decode([*prompt[-4:], *generated])
+        return whole[len(before) :] if whole.startswith(before) else self._decode(generated)
+
+    def _render(self, messages: Sequence[tuple[str, str]], reply: bool) -> str:
+        if not self._inner.chat_template:
+            raise SkylineError(f"{self._folder} has no chat template: set model.chat=false.")
+        text: str = self._inner.apply_chat_template(
+            [{"role": role, "content": content} for role, content in messages],
+            tokenize=False,
+            add_generation_prompt=reply,
+            date_string=f"{_TEMPLATE_DATE:%d %b %Y}",
+            strftime_now=_TEMPLATE_DATE.strftime,
+        )
+        return text
+
+    def _encode(self, text: str, special: bool) -> list[int]:
+        return list(self._inner.encode(text, add_special_tokens=special, verbose=False))
+
+    def _decode(self, ids: Sequence[int]) -> str:
+        options = {"skip_special_tokens": True, "clean_up_tokenization_spaces": False}
+        return str(self._inner.decode(list(ids), **options))
+
+    def _json(self, name: str) -> dict[str, Any]:
+        path = self._folder / name
+        return dict(json.loads(path.read_bytes())) if path.exists() else {}
+
+
+@cache
+def load_tokenizer(model: str, revision: str | None) -> Tokenizer:
+    return Tokenizer(model_folder(model, revision, weights=False))
+
+
+def missing_extra(extra: str) -> SkylineError:
+    return SkylineError(
+        f"Sampling needs an extra that is not installed: pip install '.[{extra}]' in a clone, or "
+        f"'lcb-skyline[{extra}] @ git+URL'. The extras are vllm, transformers and server."
+    )

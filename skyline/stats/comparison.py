@@ -1,0 +1,51 @@
+"""Differences between two runs on the same problems."""
+
+import numpy as np
+
+from skyline.stats.bootstrap import Estimate, Floats, bootstrap
+from skyline.stats.counts import Counts
+from skyline.stats.estimates import pooled_terms
+
+
+def differences(a: Counts, b: Counts) -> dict[str, Estimate]:
+    """B minus A, paired: a resample takes the same problems from both."""
+    before, after = pooled_terms(a), pooled_terms(b)
+    return {
+        name: bootstrap(lambda x, n, y, m: y / m - x / n, *before[name], *after[name])
+        for name in before
+    }
+
+
+def split_skyline_change(a: Counts, b: Counts) -> dict[str, Estimate]:
+    """Three parts that sum to the change in the pooled skyline.
+
+    Over the problems resolved in both runs, the pooled skyline is Σ w·s, with s = c/v and w = v/Σv.
+    Its change is Σ w̄·Δs (within) plus Σ s̄·Δw (weights), the bars being midpoints. The rest (pool)
+    comes from problems that are resolved in one run only.
+    """
+    both = (a.valid > 0) & (b.valid > 0)
+    va, vb = a.valid * both, b.valid * both
+    sa, sb = np.nan_to_num(a.skyline), np.nan_to_num(b.skyline)
+
+    def within(wa: Floats, na: Floats, wb: Floats, nb: Floats) -> Floats:
+        return (_share(wa, na) + _share(wb, nb)) / 2
+
+    def weights(wa: Floats, na: Floats, wb: Floats, nb: Floats) -> Floats:
+        return _share(wb, nb) - _share(wa, na)
+
+    def pool(*sums: Floats) -> Floats:
+        ca, na, cb, nb = sums[:4]
+        return cb / nb - ca / na - weights(*sums[4:])
+
+    change, middle = sb - sa, (sa + sb) / 2
+    totals = (a.valid_correct, a.valid, b.valid_correct, b.valid)
+    return {
+        "within": bootstrap(within, va * change, va, vb * change, vb),
+        "weights": bootstrap(weights, va * middle, va, vb * middle, vb),
+        "pool": bootstrap(pool, *totals, va * sa, va, vb * sb, vb),
+    }
+
+
+def _share(part: Floats, whole: Floats) -> Floats:
+    """0 where no problem is resolved in both runs: the whole change is then the pool's."""
+    return np.where(whole > 0, part / whole, 0.0)

@@ -1,0 +1,35 @@
+"""Z, the skyline and pass@1."""
+
+import numpy as np
+
+from skyline.stats.bootstrap import Estimate, Floats, mean, ratio
+from skyline.stats.counts import Counts
+
+METRICS = ("z", "skyline", "pass_at_1")
+
+
+def pooled_terms(counts: Counts) -> dict[str, tuple[Floats, Floats]]:
+    """Each metric is the sum of its first column over the sum of its second."""
+    return {
+        "z": (counts.valid, counts.n),
+        "skyline": (counts.valid_correct, counts.valid),
+        "pass_at_1": (counts.correct, counts.n),
+    }
+
+
+def pooled(counts: Counts) -> dict[str, Estimate]:
+    """Over all rollouts of all problems. The skyline so weighs each problem by its Z."""
+    return {name: ratio(*terms) for name, terms in pooled_terms(counts).items()}
+
+
+def per_problem(counts: Counts) -> dict[str, Estimate]:
+    """Each problem weighs the same. One with no valid rollout is unresolved."""
+    skyline = counts.skyline
+    unresolved = np.isnan(skyline)
+    return {
+        "problem_z": mean(counts.z),
+        "problem_skyline": mean(skyline),
+        "problem_skyline_floor": mean(np.where(unresolved, 0.0, skyline)),
+        "problem_skyline_ceiling": mean(np.where(unresolved, 1.0, skyline)),
+        "unresolved_share": mean(unresolved.astype(float)),
+    }

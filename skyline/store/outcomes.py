@@ -1,0 +1,50 @@
+"""Stored verdicts."""
+
+from collections.abc import Collection
+from pathlib import Path
+
+import pyarrow as pa
+
+from skyline.grading.verdict import Verdict
+from skyline.store.pieces import Pieces
+from skyline.store.schemas import STORED_OUTCOMES, read_verdicts, verdict_columns
+
+_MERGE_ABOVE = 16
+
+
+class Outcomes:
+    """Verdicts by key, each with the guards that the sandbox lacked when it was made."""
+
+    def __init__(self, folder: Path) -> None:
+        self._pieces = Pieces(folder, STORED_OUTCOMES)
+
+    def load(self) -> tuple[dict[str, Verdict], set[str]]:
+        table = self._pieces.read()
+        guards = {name for names in table["unenforced"].unique() for name in names.as_py().split()}
+        return dict(zip(table["key"].to_pylist(), read_verdicts(table), strict=True)), guards
+
+    def add(self, verdicts: dict[str, Verdict], unenforced: Collection[str]) -> None:
+        columns = {
+            "key": list(verdicts),
+            **verdict_columns(list(verdicts.values())),
+            "unenforced": [" ".join(sorted(unenforced))] * len(verdicts),
+        }
+        self._pieces.add(pa.table(columns, STORED_OUTCOMES))
+        self._pieces.merge(_MERGE_ABOVE)
+
+
+class ProgramCache:
+    """The grader's VerdictCache: a folder per set of tests, shared by all cells."""
+
+    def __init__(self, folder: Path) -> None:
+        self._folder = folder
+        self.unenforced: set[str] = set()
+        """What was not enforced for any of the verdicts that were loaded."""
+
+    def load(self, tests: str) -> dict[str, Verdict]:
+        verdicts, guards = Outcomes(self._folder / tests).load()
+        self.unenforced |= guards
+        return verdicts
+
+    def save(self, tests: str, verdicts: dict[str, Verdict], unenforced: Collection[str]) -> None:
+        Outcomes(self._folder / tests).add(verdicts, unenforced)

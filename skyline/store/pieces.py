@@ -1,0 +1,64 @@
+"""A table kept as a folder of Parquet files that never change, each named by its hash.
+
+Writers need no lock, since no two write different bytes to one name. The name is also the
+checksum. pandas reads the folder as one table.
+"""
+
+import logging
+from contextlib import suppress
+from pathlib import Path
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from skyline.digest import digest_bytes
+from skyline.errors import SkylineError
+from skyline.files.atomic import replacing
+
+log = logging.getLogger(__name__)
+
+
+class Pieces:
+    def __init__(self, folder: Path, schema: pa.Schema) -> None:
+        self._folder, self._schema = folder, schema
+
+    def add(self, table: pa.Table) -> Path:
+        sink = pa.BufferOutputStream()
+        pq.write_table(table, sink, compression="zstd")
+        data = sink.getvalue().to_pybytes()
+        path = self._folder / f"{digest_bytes(data)}.parquet"
+        with replacing(path) as draft:
+            draft.write_bytes(data)
+        return path
+
+    def read(self, columns: list[str] | None = None) -> pa.Table:
+        """All whole pieces, in order of name. A damaged one is named and set aside."""
+        return self._read(self._paths(), columns)
+
+    def merge(self, above: int) -> None:
+        """Join the pieces into one, if there are more than `above`."""
+        if len(paths := self._paths()) > above:
+            merged = self.add(self._read(paths, None))
+            for path in set(paths) - {merged}:
+                path.unlink(missing_ok=True)
+
+    def _paths(self) -> list[Path]:
+        return sorted(self._folder.glob("[!.]*.parquet"))
+
+    def _read(self, paths: list[Path], columns: list[str] | None) -> pa.Table:
+        tables = []
+        for path in paths:
+            try:
+                data = path.read_bytes()
+            except FileNotFoundError:  # Merged by another process since it was listed.
+                continue
+            except OSError as error:
+                raise SkylineError(f"Cannot read {path}: {error.strerror}.") from None
+            if digest_bytes(data) == path.stem:
+                tables.append(pq.ParquetFile(pa.BufferReader(data)).read(columns))
+                continue
+            log.warning("%s is damaged. What it held will be made again.", path)
+            with suppress(OSError):
+                path.rename(path.with_name(f".{path.name}.damaged"))
+        empty = self._schema.empty_table()
+        return pa.concat_tables(tables) if tables else empty.select(columns or empty.column_names)

@@ -1,0 +1,150 @@
+"""A run's folder. Only this module knows the names of its files."""
+
+from collections.abc import Iterator
+from dataclasses import asdict, dataclass, field, fields
+from pathlib import Path
+from typing import Any, Self
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+import yaml
+
+from skyline.errors import SkylineError, first_line
+from skyline.files.atomic import replacing, write_text
+from skyline.store.documents import read_document, write_document
+from skyline.store.schemas import FORMAT, RUN_ROLLOUTS
+
+CONFIG, RECORD, ROLLOUTS, METRICS = "config.yaml", "run.json", "rollouts.parquet", "metrics.json"
+FILES = (CONFIG, RECORD, ROLLOUTS, METRICS)
+
+
+@dataclass(frozen=True)
+class RunRecord:
+    """What a run is, beyond its config."""
+
+    id: str
+    """Also its id in W&B. The same settings on the same store give the same id."""
+    name: str
+    created: str
+    model: str
+    temp: float | None
+    potential: str
+    k: int | None
+    standard_potential: bool
+    """It is no_error or public_test as defined, which any run of the cell can rebuild."""
+    conditions: dict[str, Any]
+    """Runs belong in one table only if they agree on all of these."""
+    model_identity: str | None = None
+    tags: list[str] = field(default_factory=list)
+    environment: dict[str, Any] = field(default_factory=dict)
+    notes: list[str] = field(default_factory=list)
+
+
+@dataclass(frozen=True)
+class RunFolder:
+    path: Path
+
+    @classmethod
+    def finished_at(cls, path: Path) -> Self:
+        folder = cls(path.parent if path.name in FILES else path)
+        if not (folder.path / RECORD).exists():
+            inside = next(cls.find(path), None) if path.is_dir() else None
+            hint = f" It holds runs, such as {inside.path}." if inside else ""
+            raise SkylineError(f"{path} is not a run's folder: it has no {RECORD}.{hint}")
+        if not folder.finished:
+            raise SkylineError(f"The run in {path} did not finish. Run its command again.")
+        return folder
+
+    @classmethod
+    def find(cls, root: Path) -> Iterator[Self]:
+        """Every run at or below `root`, finished or not."""
+        seen, pending = set(), [root]
+        while pending:
+            folder = pending.pop()
+            if (real := folder.resolve()) in seen:
+                continue
+            seen.add(real)
+            if (folder / RECORD).exists():
+                yield cls(folder)
+            elif not (folder / "store.json").exists():
+                pending += sorted(folder.glob("[!.]*/"), reverse=True)
+
+    @property
+    def finished(self) -> bool:
+        return (self.path / METRICS).exists()
+
+    def begin(self, config: dict[str, Any], record: RunRecord) -> None:
+        for name in (METRICS, ROLLOUTS):
+            (self.path / name).unlink(missing_ok=True)
+        self._describe(config, record)
+
+    def finish(
+        self, config: dict[str, Any], record: RunRecord, table: pa.Table, metrics: dict[str, Any]
+    ) -> None:
+        """The metrics go last: they mark the run as finished."""
+        long_text = ("output", "code")
+        short = [name for name in table.column_names if name not in long_text]
+        with replacing(self.path / ROLLOUTS) as draft:
+            pq.write_table(
+                table,
+                draft,
+                compression="zstd",
+                use_dictionary=short,
+                write_statistics=False,
+                write_page_checksum=True,
+            )
+        self._describe(config, record)
+        write_document(self.path / METRICS, metrics)
+
+    def _describe(self, config: dict[str, Any], record: RunRecord) -> None:
+        text = yaml.safe_dump(config, sort_keys=False, allow_unicode=True)
+        write_text(self.path / CONFIG, text)
+        write_document(self.path / RECORD, asdict(record))
+
+    def record(self) -> RunRecord:
+        content = self._document(RECORD)
+        try:
+            return RunRecord(**{f.name: content[f.name] for f in fields(RunRecord)})
+        except KeyError as key:
+            raise SkylineError(f"{self.path / RECORD} is damaged: it has no {key}.") from None
+
+    def metrics(self) -> dict[str, Any]:
+        return self._document(METRICS)
+
+    def config(self) -> tuple[dict[str, Any], dict[str, Any]]:
+        return read_config(self.path / CONFIG)
+
+    def rollouts(self, columns: list[str] | None = None) -> pa.Table:
+        path = self.path / ROLLOUTS
+        try:
+            with pq.ParquetFile(path, page_checksum_verification=True) as file:
+                table = file.read(columns)
+            return table.select(columns or RUN_ROLLOUTS.names)
+        except (OSError, KeyError, pa.ArrowException) as error:
+            raise SkylineError(f"Cannot read {path}: {first_line(error)}") from None
+
+    def _document(self, name: str) -> dict[str, Any]:
+        if (content := read_document(self.path / name)) is None:
+            raise SkylineError(f"{self.path / name} is missing or damaged.")
+        return content
+
+
+def with_results(settings: dict[str, Any], results: dict[str, Any]) -> dict[str, Any]:
+    """A config that can be checked against on its own."""
+    return {**settings, "recorded": {"format": FORMAT, **results}}
+
+
+def read_config(path: Path) -> tuple[dict[str, Any], dict[str, Any]]:
+    """The settings, and what `with_results` added."""
+    try:
+        config = yaml.safe_load(path.read_bytes())
+    except OSError as error:
+        raise SkylineError(f"Cannot read {path}: {error.strerror}.") from None
+    except (yaml.YAMLError, RecursionError) as error:
+        raise SkylineError(f"{path} is not YAML: {' '.join(str(error).split())[:200]}") from None
+    if not isinstance(config, dict) or not isinstance(config.get("potential"), dict):
+        raise SkylineError(f"{path} is not a run's {CONFIG}.")
+    recorded = config.pop("recorded", None) or {}
+    if recorded.get("format", FORMAT) > FORMAT:
+        raise SkylineError(f"{path} was written by a newer Skyline: upgrade to read it.")
+    return config, recorded

@@ -1,0 +1,1 @@
+"""Many runs through submitit, on this machine or on Slurm."""

@@ -1,0 +1,49 @@
+"""What a sweep would do. It downloads nothing and loads no model."""
+
+import json
+from dataclasses import asdict
+
+from skyline.pipeline.plan import make_plan, rollouts_per_problem
+from skyline.pipeline.resolve import load_problems, with_defaults
+from skyline.problems.filters import Filters
+from skyline.problems.releases import RELEASES, REVISION, is_downloaded, release_size
+from skyline.results.wording import temp_name
+from skyline.settings.schema import Settings
+from skyline.store.store import Store
+from skyline.terminal import once_per_message, say, show_table
+
+_PER_RUN = ("potential", "k", "wandb", "harness", "grader")
+
+
+def show_dry_run(runs: list[Settings], has_gpu: bool | None = None) -> None:
+    cells: dict[str, list[Settings]] = {}
+    for settings in map(with_defaults, runs):
+        sampling = {key: value for key, value in asdict(settings).items() if key not in _PER_RUN}
+        cells.setdefault(json.dumps(sampling), []).append(settings)
+    rows, remaining = [], []
+    with once_per_message():
+        for first, *others in cells.values():
+            wanted, stored = _wanted_and_stored(first, has_gpu)
+            remaining.append(None if wanted is None else wanted - stored)
+            counts = ("?" if n is None else f"{n:,}" for n in (wanted, stored, remaining[-1]))
+            rows.append([first.model.label, temp_name(first.temp), 1 + len(others), *counts])
+    show_table("", ["model", "temp", "runs", "rollouts", "stored", "to sample"], rows)
+    left = f"{sum(filter(None, remaining)):,} rollouts remain"
+    if None in remaining:
+        left = "what remains is known once the problems are downloaded (`skyline fetch`)"
+    say(f"\nDry run: {len(cells)} cells in {len(runs)} runs; {left}.")
+
+
+def _wanted_and_stored(settings: Settings, has_gpu: bool | None) -> tuple[int | None, int]:
+    problems, model, n = settings.problems, settings.model, rollouts_per_problem(settings)
+    on_hub = not problems.path and problems.name in RELEASES
+    if on_hub and not is_downloaded(problems.name, problems.revision):
+        whole = problems.filters() == Filters() and problems.revision == REVISION
+        known = whole and not settings.generations
+        return (release_size(problems.name) * n if known else None), 0
+    if model.id and not settings.generations:  # noqa: SIM102
+        if not Store(settings.store).recall_model(model.id, model.revision):
+            return len(load_problems(problems)) * n, 0
+    plan = make_plan(settings, has_gpu)
+    wanted = len(plan.problems) * n if plan.given is None else len(plan.given)
+    return wanted, wanted - sum(map(len, plan.missing().values()))

@@ -1,0 +1,1 @@
+"""All that knows Weights & Biases."""

@@ -1,0 +1,98 @@
+"""What a run shows in W&B, as plain data."""
+
+from typing import Any, NamedTuple
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from skyline.results.cell import Cell
+from skyline.results.metrics import flatten, nullable
+from skyline.results.wording import potential_name
+from skyline.stats.estimates import pooled
+from skyline.store.runs import RunRecord
+
+ARTIFACT_TYPE = "skyline-run"
+
+_MAX_BROWSABLE = 10_000
+"""W&B shows no more rows of a run's table. The artifact holds them all."""
+_MAX_TEXT = 4_000
+_BROWSABLE = [
+    *("question_id", "sample", "difficulty", "valid", "weight", "correct", "no_error"),
+    *("n_public_failed", "defect", "failure", "finish_reason", "output_tokens", "code"),
+]
+
+
+class Rows(NamedTuple):
+    columns: list[str]
+    data: list[list[Any]]
+
+
+def run_config(settings: dict[str, Any], record: RunRecord) -> dict[str, Any]:
+    """With flat keys to group and filter by."""
+    flat = {"model_label": record.model, "potential_name": record.potential}
+    return settings | flat | {"problem_set": record.conditions["problems"]}
+
+
+def summary(metrics: dict[str, Any]) -> dict[str, Any]:
+    flat = {key: value for key, value in metrics.items() if key not in ("by_difficulty", "budget")}
+    for difficulty, group in metrics["by_difficulty"].items():
+        flat |= {f"{difficulty}/{key}": value for key, value in group.items()}
+    return flat
+
+
+def tables(record: RunRecord, table: pa.Table, metrics: dict[str, Any]) -> dict[str, Rows]:
+    cell = Cell(table)
+    label = {"model": record.model, "temp": record.temp}
+    own = label | {"potential": potential_name(record.potential, record.k)}
+    found = {
+        "estimates": _estimates(record, cell),
+        "problems": _problems(cell),
+        "budget": [own | point for point in metrics["budget"]],
+        "rollouts": _browsable(table, len(cell.rollouts.ids)),
+    }
+    return {
+        name: Rows(list(rows[0]), [list(row.values()) for row in rows])
+        for name, rows in found.items()
+        if rows
+    }
+
+
+def _estimates(record: RunRecord, cell: Cell) -> list[dict[str, Any]]:
+    """Every potential, so that one run per cell can feed every panel."""
+    potentials = list(cell.standard_weights())
+    if not record.standard_potential:
+        potentials.append((record.potential, None, cell.own_weights))
+    return [
+        {
+            "model": record.model,
+            "temp": record.temp,
+            "problem_set": record.conditions["problems"],
+            "potential": potential_name(name, k),
+            "difficulty": difficulty,
+            **flatten(pooled(counts)),
+        }
+        for name, k, weights in potentials
+        for difficulty, counts in cell.rollouts.count(weights).groups()
+    ]
+
+
+def _problems(cell: Cell) -> list[dict[str, Any]]:
+    counts = cell.rollouts.count(cell.own_weights)
+    columns = {
+        "question_id": counts.ids.tolist(),
+        "difficulty": counts.difficulty.tolist(),
+        "n": counts.n.astype(int).tolist(),
+        "valid": counts.valid.tolist(),
+        "correct": counts.correct.astype(int).tolist(),
+        "z": counts.z.tolist(),
+        "skyline": [nullable(value) for value in counts.skyline],
+    }
+    return [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]
+
+
+def _browsable(table: pa.Table, n_problems: int) -> list[dict[str, Any]]:
+    """If there are too many, the first few of every problem."""
+    if len(table) > _MAX_BROWSABLE:
+        table = table.filter(pc.less(table["sample"], max(1, _MAX_BROWSABLE // n_problems)))
+    rows: list[dict[str, Any]] = table.select(_BROWSABLE).slice(0, _MAX_BROWSABLE).to_pylist()
+    return [row | {"code": row["code"][:_MAX_TEXT]} for row in rows]

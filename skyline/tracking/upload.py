@@ -1,0 +1,124 @@
+"""Log a finished run's folder to W&B. The folder is whole first, so W&B can lose nothing."""
+
+import logging
+import os
+import shlex
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from skyline.errors import SkylineError
+from skyline.settings.schema import WandbSettings
+from skyline.store.runs import FILES, RunFolder
+from skyline.terminal import say
+from skyline.tracking import payload
+from skyline.tracking.client import cause_of, logged_in
+
+log = logging.getLogger(__name__)
+
+_MAX_TAG = 64
+
+
+def track(folder: RunFolder, settings: WandbSettings) -> None:
+    """Never raises: a failure is a warning that gives the repair."""
+    mode = settings.mode or os.environ.get("WANDB_MODE")
+    if mode == "disabled":
+        return
+    sync = f"skyline sync {shlex.quote(str(folder.path))}"
+    try:
+        with _client(folder):
+            online = mode not in ("offline", "dryrun") and logged_in()
+            place = _log(folder, settings, online, folder.record().id)
+    except Exception as error:
+        log.warning(
+            "W&B failed (%s). The run's folder is whole; upload it with: %s", cause_of(error), sync
+        )
+        return
+    if online:
+        say(f"W&B: {place}")
+    else:
+        say(f"W&B is offline. After `wandb login`, upload with: wandb sync {shlex.quote(place)}")
+        say(f"If the folder has moved by then, use: {sync}")
+
+
+def upload(folder: RunFolder, settings: WandbSettings, run_id: str) -> str:
+    """Send a folder again, wherever it lies now. Returns the run's address."""
+    with _client(folder):
+        if not logged_in():
+            raise SkylineError("Cannot upload: run `wandb login`, or set WANDB_API_KEY.")
+        try:
+            return _log(folder, settings, True, run_id)
+        except Exception as error:
+            raise SkylineError(f"W&B refused {folder.path}: {cause_of(error)}") from None
+
+
+@contextmanager
+def _client(folder: RunFolder) -> Iterator[None]:
+    """A client of this run's own, which stages files in the run's folder and not under HOME."""
+    ours = {
+        "WANDB_SILENT": "true",
+        "WANDB_DATA_DIR": str(folder.path.absolute() / "wandb" / "data"),
+    }
+    before = {name: os.environ.get(name) for name in (*ours, "WANDB_MODE")}
+    os.environ.update(ours)
+    os.environ.pop("WANDB_MODE", None)
+    import wandb
+
+    try:
+        yield
+    finally:
+        wandb.teardown()
+        for name, value in before.items():
+            os.environ.pop(name, None)
+            os.environ.update({} if value is None else {name: value})
+
+
+def _log(folder: RunFolder, settings: WandbSettings, online: bool, run_id: str) -> str:
+    """Returns the run's address or, offline, the folder to sync."""
+    import wandb
+
+    record, metrics = folder.record(), folder.metrics()
+    tables = payload.tables(record, folder.rollouts(), metrics)
+    run = wandb.init(
+        mode="online" if online else "offline",
+        dir=folder.path.absolute(),
+        project=settings.project or os.environ.get("WANDB_PROJECT") or "skyline",
+        entity=settings.entity,
+        id=run_id,
+        resume="allow" if online else None,
+        name=record.name,
+        group=settings.group or record.model,
+        job_type=record.potential[:_MAX_TAG],
+        tags=list(dict.fromkeys(tag[:_MAX_TAG] for tag in record.tags if tag)),
+        settings=wandb.Settings(
+            init_timeout=30,
+            console="off",
+            x_disable_stats=True,
+            x_disable_meta=True,
+            x_save_requirements=False,
+            disable_git=True,
+            disable_code=True,
+        ),
+    )
+    exit_code = 1  # Else a run whose upload failed would show as finished.
+    try:
+        run.config.update(payload.run_config(folder.config()[0], record), allow_val_change=True)
+        run.log({name: wandb.Table(*rows) for name, rows in tables.items()})
+        run.summary.update(payload.summary(metrics))
+        artifact = wandb.Artifact(f"run-{run_id}", type=payload.ARTIFACT_TYPE)
+        for name in FILES:
+            path = folder.path.absolute() / name
+            artifact.add_file(str(path), name, skip_cache=True, policy="immutable")
+            if not online:
+                # `wandb sync` finds an artifact's files by their old paths, and silently drops
+                # them if the folder has moved. A run's own files travel with it.
+                shutil.copy(path, Path(run.dir, f"skyline-{name}"))
+                run.save(str(Path(run.dir, f"skyline-{name}")), base_path=run.dir, policy="end")
+        run.log_artifact(artifact)
+        if online:
+            artifact.wait()  # `finish` does not raise when an upload fails.
+        exit_code = 0
+        return str(run.url) if online else str(Path(run.dir).parent)
+    finally:
+        run.finish(exit_code=exit_code)
