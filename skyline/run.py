@@ -44,8 +44,9 @@ def run_plan(
     settings = plan.settings
     potential = build_potential(settings)
     record = describe_run(plan, potential)
+    config = asdict(replace(settings, stage="all"))
     if settings.stage != "sample":
-        folder.begin(asdict(settings), record)
+        folder.begin(config, record)
     rollouts = plan.rollouts()
     if rollouts is None and settings.stage != "grade":
         with Samplers() as samplers:
@@ -76,7 +77,7 @@ def run_plan(
         },
         "environment": environment,
     }
-    folder.finish(with_results(asdict(settings), results), record, table, metrics)
+    folder.finish(with_results(config, results), record, table, metrics)
     show_summary(record, metrics, cell)
     say(f"Files: {folder.path}")
     track(folder, settings.wandb)

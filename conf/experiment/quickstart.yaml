@@ -7,6 +7,6 @@ defaults:
 
 temp: 0.8
 n: 8
-max_tokens: 96
+max_tokens: 50
 prompt:
   code_only: true

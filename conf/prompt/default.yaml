@@ -1,2 +1,3 @@
 name: default
-code_only: false # true opens a chat model's reply with a code fence, and stops at the closing one
+# true begins a chat model's reply with a code fence and the starter code, and stops at the next fence.
+code_only: false

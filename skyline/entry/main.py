@@ -1,9 +1,7 @@
 """`python launch.py` and `skyline run`."""
 
 import os
-import shutil
 import sys
-from contextlib import suppress
 from pathlib import Path
 
 import hydra
@@ -14,8 +12,10 @@ from omegaconf import DictConfig
 from omegaconf.errors import OmegaConfBaseException
 
 from skyline.entry import groups
+from skyline.entry.folders import discard_if_unused
 from skyline.entry.settings import explain_hydra, job_settings
 from skyline.errors import SkylineError
+from skyline.pipeline.fetch import fetch
 from skyline.run import run
 from skyline.store.runs import RunFolder
 from skyline.sweep.dry_run import show_dry_run
@@ -60,17 +60,9 @@ def _single_run(config: DictConfig) -> None:
         settings = job_settings(config, state)  # type: ignore[arg-type]
         if settings.dry_run:
             show_dry_run([settings])
+        elif settings.stage == "fetch":
+            fetch([settings])
         else:
             run(settings, RunFolder(folder))
     finally:
-        discard_if_unused(folder, ".hydra")
-
-
-def discard_if_unused(folder: Path, hydras: str) -> None:
-    """Hydra makes a folder before any value is checked. A refused one may have held a secret."""
-    with suppress(OSError):
-        if [entry.name for entry in folder.iterdir()] == [hydras]:
-            shutil.rmtree(folder / hydras) if (folder / hydras).is_dir() else (
-                folder / hydras
-            ).unlink()
-            folder.rmdir()
+        discard_if_unused(folder)

@@ -6,14 +6,17 @@ from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 
+CORES_VARIABLE = "SKYLINE_CORES"
+"""How a local sweep tells each job its share."""
+
 
 def granted_cores() -> int:
     """The least of the CPU affinity, Slurm's grant and the cgroups' quotas."""
     affinity = os.sched_getaffinity(0) if hasattr(os, "sched_getaffinity") else ()
     limits = [len(affinity) or os.cpu_count() or 1, *_quotas(Path("/"))]
-    slurm = os.environ.get("SLURM_CPUS_PER_TASK") or os.environ.get("SLURM_CPUS_ON_NODE") or ""
-    if slurm.isdigit():
-        limits.append(int(slurm))
+    slurm = os.environ.get("SLURM_CPUS_PER_TASK") or os.environ.get("SLURM_CPUS_ON_NODE")
+    shares = (slurm, os.environ.get(CORES_VARIABLE))
+    limits += [int(share) for share in shares if share and share.isdigit()]
     return max(1, min(limits))
 
 

@@ -1,20 +1,19 @@
-"""One sandboxed fork of a worker, watched against its limits."""
+"""One sandboxed fork, watched against its limits."""
 
 import os
 import select
 import signal
-import time
-from collections.abc import Callable
+from collections.abc import Sequence
 from contextlib import suppress
-from typing import NoReturn, Self
+from typing import Self
 
 from skyline.grading import channel
-from skyline.grading.channel import HEADER, Channel
+from skyline.grading.channel import HEADER
 from skyline.grading.rules import Rules
 from skyline.grading.sandbox import scratch
 from skyline.grading.sandbox.clock import TICK_S, Clock
-from skyline.grading.sandbox.confine import Sandbox
 from skyline.grading.verdict import TIMEOUT, GraderFault, error
+from skyline.grading.zygote import Zygote
 
 OUTPUT_LIMIT = error("OutputLimit")
 
@@ -29,31 +28,23 @@ class Ended(Exception):
 
 
 class Execution:
-    """Runs `body` in the fork. It must send READY before it runs any of the program.
+    """A fork that is sent `job`, a marshalled `Job`.
 
     With `alarm`, the time limit first raises an exception in the program, as the official
     evaluator's does.
     """
 
     def __init__(
-        self,
-        body: Callable[[Channel], None],
-        sandbox: Sandbox,
-        rules: Rules,
-        *,
-        alarm: bool,
-        stdio: tuple[int, int] | None = None,
+        self, zygote: Zygote, job: bytes, rules: Rules, *, alarm: bool, stdio: Sequence[int] = ()
     ) -> None:
-        self._scratch, self._alarm = sandbox.scratch, alarm
+        self._zygote, self._job, self._alarm = zygote, job, alarm
         self._cap = rules.output_mb * 2**20
         self._status: int | None = None
         self._unread = bytearray()
         self._parent = os.getppid()
         theirs_in, self._outbound = os.pipe()
         self._inbound, theirs_out = os.pipe()
-        self._pid = os.fork()
-        if self._pid == 0:
-            _become_program(body, sandbox, (theirs_in, theirs_out), stdio)
+        self._pid = zygote.fork([theirs_in, theirs_out, *stdio])
         os.close(theirs_in)
         os.close(theirs_out)
         os.set_blocking(self._outbound, False)
@@ -62,6 +53,7 @@ class Execution:
 
     def __enter__(self) -> Self:
         try:
+            self.send(self._job)
             kind, text = self.receive()
         except Ended as ended:
             kind, text = b"", ended.args[0]
@@ -74,15 +66,15 @@ class Execution:
         return self
 
     def __exit__(self, *_: object) -> None:
+        # The group holds its own forks, where seccomp was not there to stop them.
+        for kill in (os.kill, os.killpg) if self._status is None else (os.killpg,):
+            with suppress(OSError):
+                kill(self._pid, signal.SIGKILL)
         if self._status is None:
-            os.kill(self._pid, signal.SIGKILL)
-        with suppress(OSError):  # Its own forks, where seccomp was not there to stop them.
-            os.killpg(self._pid, signal.SIGKILL)
-        if self._status is None:
-            os.waitpid(self._pid, 0)
+            self._zygote.wait()
         os.close(self._inbound)
         os.close(self._outbound)
-        scratch.empty(self._scratch)
+        scratch.empty(self._zygote.scratch)
 
     @property
     def exited(self) -> bool:
@@ -111,15 +103,9 @@ class Execution:
 
     def wait(self) -> int:
         """The exit status, negative for a signal."""
-        pause = 1e-4
         while self._status is None:
-            pid, status = os.waitpid(self._pid, os.WNOHANG)
-            if pid:
-                self._status = os.waitstatus_to_exitcode(status)
-            else:
-                time.sleep(pause)
-                pause = min(2 * pause, TICK_S)
-                self._enforce()
+            if self._watch([self._zygote.fileno()], []):
+                self._status = self._zygote.wait()
         if self._status == -signal.SIGKILL:
             raise GraderFault(
                 "a program's process was killed from outside, most often for lack of memory: "
@@ -154,6 +140,7 @@ class Execution:
             return
         if os.getppid() != self._parent:
             raise SystemExit("the grader is gone")
+        self._zygote.set_free(self._pid)
         over = self._clock.tick() - self._limit
         if over >= (_GRACE_S if self._alarm else 0):
             raise Ended(TIMEOUT)
@@ -162,24 +149,5 @@ class Execution:
             os.kill(self._pid, signal.SIGALRM)
         if self._clock.threads > _MAX_THREADS:
             raise Ended(error("ThreadLimit"))
-        if scratch.overfull(self._scratch, self._pid, self._cap):
+        if scratch.overfull(self._zygote.scratch, self._pid, self._cap):
             raise Ended(error("DiskLimit"))
-
-
-def _become_program(
-    body: Callable[[Channel], None],
-    sandbox: Sandbox,
-    pipes: tuple[int, int],
-    stdio: tuple[int, int] | None,
-) -> NoReturn:
-    leave, link = os._exit, Channel(*pipes)
-    try:
-        os.dup2(1, 2)  # The worker's stdout is /dev/null.
-        for target, source in enumerate(stdio or ()):
-            os.dup2(source, target)
-        sandbox.enter(keep=pipes)
-        body(link)
-    except BaseException as failure:
-        link.send(channel.OUTCOME, error(type(failure).__name__))
-    finally:
-        leave(1)

@@ -1,7 +1,6 @@
 """A problem's tests, parsed once into a file that all workers read a test at a time.
 
-Workers so stay small, which keeps their forks cheap, and a program's process does not start with
-the answers in its memory.
+Workers so stay small, however large the tests are.
 """
 
 import fcntl

@@ -1,6 +1,7 @@
 """Threads that each drive one worker, and retry a task when the grader itself fails."""
 
 import logging
+import os
 import shutil
 import threading
 from collections import deque
@@ -115,6 +116,6 @@ class Pool:
         with self._changed:
             if self._closed:
                 raise GraderFault("the grader is closed")
-            worker = Worker(self.place)
+            worker = Worker(self.place, os.getpid() + len(self._workers))
             self._workers.add(worker)
         return worker

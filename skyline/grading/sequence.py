@@ -55,7 +55,7 @@ def run_fresh(setup: Setup, suite: Suite, index: int) -> str:
 def _state_was_fresh(setup: Setup, n_passed: int, outcome: str) -> bool:
     if n_passed == 0 or setup.rules.harness == "process":
         return True
-    return outcome == TIMEOUT and keeps_no_state(setup.program.source)
+    return outcome == TIMEOUT and keeps_no_state(setup.source)
 
 
 @dataclass(frozen=True)
@@ -84,7 +84,7 @@ def _until_failure(setup: Setup, cases: TimedCases) -> tuple[int, Result | None]
         if failed is None or failed.outcome not in _FROM_OUTSIDE:
             break
     if failed and failed.outcome == error("OSError"):
-        disk = os.statvfs(setup.sandbox.scratch)
+        disk = os.statvfs(setup.zygote.scratch)
         if disk.f_bavail * disk.f_frsize < _LOW_DISK_BYTES:
             raise GraderFault("the disk that holds the temporary folder (TMPDIR) is full")
     return len(results) - (failed is not None), failed

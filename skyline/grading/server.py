@@ -1,10 +1,10 @@
-"""A worker: a small, single-threaded process that forks once per execution.
+"""A worker: a single-threaded process that prepares programs, watches them and checks answers.
 
 It starts with no site-packages and none of the user's environment, and answers one request at a
 time from the grader.
 """
 
-import gc
+import marshal
 import os
 import pickle
 import shutil
@@ -12,18 +12,20 @@ import site
 import sys
 import warnings
 from contextlib import suppress
+from functools import partial
 from typing import Any, NamedTuple
 
 from skyline.digest import digest
 from skyline.errors import SkylineError
-from skyline.grading.harness import namespace
-from skyline.grading.harness.base import Setup
+from skyline.grading.harness import namespace, official, process
+from skyline.grading.harness.base import Job, Setup
 from skyline.grading.pack import Suite
 from skyline.grading.program import build, prepare
 from skyline.grading.rules import Rules
 from skyline.grading.sandbox.confine import Sandbox
 from skyline.grading.sequence import Draft, run_fresh, run_suite
 from skyline.grading.verdict import GraderFault
+from skyline.grading.zygote import Zygote
 
 
 class Workplace(NamedTuple):
@@ -41,15 +43,16 @@ class Workplace(NamedTuple):
 
 
 class _Server:
-    def __init__(self, place: Workplace) -> None:
+    def __init__(self, place: Workplace, seat: int) -> None:
         self._place = place
         scratch = os.path.join(place.root, f"scratch-{os.getpid()}")
         os.mkdir(scratch, 0o700)
         os.environ.update(HOME=scratch, TMPDIR=scratch)
         os.environ.pop("LD_LIBRARY_PATH", None)
         sys.path.append(place.imports)
-        self._module = namespace.implicit_imports()
         self._sandbox = Sandbox(place.rules, scratch, place.readable, place.bpf)
+        harness = official if place.rules.harness == "official" else process
+        self._zygote = Zygote(self._sandbox, partial(harness.prepare, place.rules), seat)
 
     def unenforced(self) -> list[str]:
         return self._sandbox.unenforced
@@ -75,22 +78,23 @@ class _Server:
         code = build(self._program)
         if isinstance(code, str):
             return code
-        name, rules = self._suite.func_name, self._place.rules
-        return Setup(self._program, code, name, self._module, rules, self._sandbox)
+        program, name = self._program, self._suite.func_name
+        job = Job(code, name, program.names_solution, namespace.early_imports(program.source))
+        packed = marshal.dumps(tuple(job))
+        return Setup(program.source, packed, name is not None, self._place.rules, self._zygote)
 
 
-def main(inbound: int, outbound: int) -> None:
+def main(inbound: int, outbound: int, seat: int) -> None:
     _look_like_plain_python()
     grader = os.getppid()
-    # The lowest free numbers, where each fork's closing of descriptors is sure to reach them.
+    # The lowest free numbers, where the zygote's closing of descriptors is sure to reach them.
     pipes = os.dup(inbound), os.dup(outbound)
     os.close(inbound)
     os.close(outbound)
     with open(pipes[0], "rb") as requests, open(pipes[1], "wb", buffering=0) as replies:
         place: Workplace = pickle.load(requests)
         try:
-            server = _Server(place)
-            gc.freeze()  # Else each fork's collector would touch, and so copy, all these pages.
+            server = _Server(place, seat)
             while True:
                 method, arguments = pickle.load(requests)
                 try:

@@ -70,7 +70,8 @@ def _version(name: str) -> str:
 class Worker:
     """Started by exec, never by fork alone, since this process may hold threads or a GPU."""
 
-    def __init__(self, place: Workplace) -> None:
+    def __init__(self, place: Workplace, seat: int) -> None:
+        """Workers with consecutive seats start on different cores."""
         self._log = tempfile.TemporaryFile(dir=place.root)  # noqa: SIM115
         theirs_in, requests = os.pipe()
         replies, theirs_out = os.pipe()
@@ -80,7 +81,7 @@ class Worker:
         pipes = (theirs_in, theirs_out)
         try:
             self._process = subprocess.Popen(
-                [sys.executable, "-SP", "-Xutf8", "-c", _BOOT, home, *map(str, pipes)],
+                [sys.executable, "-SP", "-Xutf8", "-c", _BOOT, home, *map(str, (*pipes, seat))],
                 stdin=subprocess.DEVNULL,
                 stdout=subprocess.DEVNULL,
                 stderr=self._log,

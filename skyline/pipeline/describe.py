@@ -64,7 +64,7 @@ def _conditions(plan: Plan) -> dict[str, Any]:
     prompt = settings.prompt.name + ("+code_only" if settings.prompt.code_only else "")
     return {
         "set": f"{kind}, {len(problems):,} problem{'s' * (len(problems) != 1)}",
-        "problems": f"{problems.name}@{problems.digest[:8]}",
+        "problems": problems.label,
         "harness": rules.pop("harness"),
         "verdicts": "recorded" if rules.pop("public_only") else "execute",
         **{f"grader.{key}": _text(value) for key, value in rules.items()},

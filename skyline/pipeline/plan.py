@@ -185,8 +185,7 @@ def _plan_file(settings: Settings, store: Store, path: Path) -> Plan:
         if bare := next((g for g in generations if g.recorded is None), None):
             raise bare.record.error("no graded_list, which verdicts=recorded needs")
         recorded = [bool(generation.recorded) for generation in generations]
-    present = {generation.question_id for generation in generations}
-    problems = replace(problems, problems=tuple(p for p in problems if p.question_id in present))
+    problems = problems.only({generation.question_id for generation in generations})
     content = digest([(g.question_id, g.code) for g in generations], recorded)
     cell = store.cell({"generations": content})
     return Plan(settings, problems, store, cell, {}, generations_table(generations), recorded)

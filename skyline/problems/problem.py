@@ -1,10 +1,10 @@
 """Problems as they are held in memory: everything but the private tests."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Container, Iterator
+from dataclasses import dataclass, replace
 from datetime import datetime
 from functools import cached_property
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 from skyline.digest import digest
 
@@ -70,7 +70,19 @@ class ProblemSet:
             sorted((p.question_id, p.difficulty, p.statement, p.tests_digest) for p in self)
         )
 
+    @property
+    def label(self) -> str:
+        return f"{self.name}@{self.digest[:8]}"
+
+    def only(self, ids: Container[str]) -> Self:
+        return replace(self, problems=tuple(p for p in self if p.question_id in ids))
+
     def describe(self) -> str:
         dates = [problem.date for problem in self if problem.date]
         span = f", {min(dates):%Y-%m-%d} to {max(dates):%Y-%m-%d}" if dates else ""
         return f"{self.name}: {len(self):,} problem{'s' * (len(self) != 1)}{span}"
+
+
+def content_of(label: str) -> str:
+    """The part of a set's label that counts: a renamed file holds the same problems."""
+    return label.rpartition("@")[2]

@@ -45,9 +45,15 @@ class Cell:
         self, max_k: int | None = None
     ) -> Iterator[tuple[str, int | None, Floats]]:
         """`NoError` and `PublicTest` at each k, worked out for all rollouts at once."""
-        yield NO_ERROR, None, self._no_error
+        yield NO_ERROR, None, self.standard(None)
         for k in range((self.max_k if max_k is None else max_k) + 1):
-            yield PUBLIC_TEST, k, np.where(np.isnan(self._failed), np.nan, self._failed <= k)
+            yield PUBLIC_TEST, k, self.standard(k)
+
+    def standard(self, k: int | None) -> Floats:
+        """The weights of `PublicTest(k)`, or of `NoError` for None."""
+        if k is None:
+            return self._no_error
+        return np.where(np.isnan(self._failed), np.nan, self._failed <= k)
 
     def rejections(self, weights: Floats) -> dict[str, float]:
         """The share of all rollouts that is rejected with each defect. They sum to 1 − Z."""

@@ -39,16 +39,21 @@ def default_prompt(problem: Problem, chat: bool, code_only: bool) -> Prompt:
         example = _FUNCTIONAL_EXAMPLE if problem.func_name else _STDIN_EXAMPLE
         task = _base_task(problem.statement, problem.starter_code)
         return Prompt(text=example + task, stop=BASE_STOP)
+    starter = ""
     if problem.func_name:
-        starter = problem.starter_code.rstrip() or f"def {problem.func_name}(...):"
+        starter = problem.starter_code.rstrip() or f"def {problem.func_name}("
         form = f"Complete this Python code.\n\n{FENCE}python\n{starter}\n{FENCE}"
     else:
         form = "Write a Python program that reads with input() or sys.stdin and prints the answer."
-    ask = "Give the whole solution in one Python code block, with no example usage."
-    messages = (("user", f"{problem.statement.strip()}\n\n{form}\n\n{ask}"),)
+    task = f"{problem.statement.strip()}\n\n{form}\n\n"
     if code_only:
-        return Prompt(messages=messages, reply_start=f"{FENCE}python\n", stop=FENCE)
-    return Prompt(messages=messages)
+        asked = ("user", task + "Give a short solution, with no comments and no example usage.")
+        return Prompt(messages=(asked,), reply_start=f"{FENCE}python\n{starter}", stop=FENCE)
+    asked = (
+        "user",
+        task + "Give the whole solution in one Python code block, with no example usage.",
+    )
+    return Prompt(messages=(asked,))
 
 
 def _base_task(statement: str, starter_code: str) -> str:

@@ -43,7 +43,7 @@ _RUN_RULES: dict[str, _Rule] = {
     "harness": _one_of(*HARNESSES),
     "extraction": _one_of("chat", "base"),
     "verdicts": _one_of("execute", "recorded"),
-    "stage": _one_of("all", "sample", "grade"),
+    "stage": _one_of("all", "fetch", "sample", "grade"),
     "store": ("a folder", str.strip),
     "generations": ("a file", str.strip),
     "model.context": _at_least(2),

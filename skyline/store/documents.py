@@ -16,11 +16,22 @@ def write_document(path: Path, content: dict[str, Any]) -> None:
 def read_document(path: Path) -> dict[str, Any] | None:
     """None if the file is absent or is not one of ours."""
     try:
-        content = json.loads(path.read_bytes())
-    except (OSError, ValueError):
+        return parse_document(path.read_bytes(), path)
+    except OSError:
+        return None
+
+
+def parse_document(text: str | bytes, origin: object) -> dict[str, Any] | None:
+    try:
+        content = json.loads(text)
+    except ValueError:
         return None
     if not isinstance(content, dict) or not isinstance(content.get("format"), int):
         return None
-    if content.pop("format") > FORMAT:
-        raise SkylineError(f"{path} was written by a newer Skyline: upgrade to read it.")
+    check_format(content.pop("format"), origin)
     return content
+
+
+def check_format(version: int, origin: object) -> None:
+    if version > FORMAT:
+        raise SkylineError(f"{origin} was written by a newer Skyline: upgrade to read it.")

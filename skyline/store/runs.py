@@ -1,6 +1,7 @@
 """A run's folder. Only this module knows the names of its files."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from contextlib import suppress
 from dataclasses import asdict, dataclass, field, fields
 from pathlib import Path
 from typing import Any, Self
@@ -11,11 +12,12 @@ import yaml
 
 from skyline.errors import SkylineError, first_line
 from skyline.files.atomic import replacing, write_text
-from skyline.store.documents import read_document, write_document
+from skyline.store.documents import check_format, read_document, write_document
 from skyline.store.schemas import FORMAT, RUN_ROLLOUTS
 
 CONFIG, RECORD, ROLLOUTS, METRICS = "config.yaml", "run.json", "rollouts.parquet", "metrics.json"
 FILES = (CONFIG, RECORD, ROLLOUTS, METRICS)
+_NOT_UPLOADED = ".not-uploaded"
 
 
 @dataclass(frozen=True)
@@ -38,6 +40,13 @@ class RunRecord:
     tags: list[str] = field(default_factory=list)
     environment: dict[str, Any] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
+
+    @classmethod
+    def from_document(cls, content: dict[str, Any], origin: object) -> Self:
+        try:
+            return cls(**{column.name: content[column.name] for column in fields(cls)})
+        except KeyError as key:
+            raise SkylineError(f"{origin} is damaged: it has no {key}.") from None
 
 
 @dataclass(frozen=True)
@@ -73,9 +82,21 @@ class RunFolder:
     def finished(self) -> bool:
         return (self.path / METRICS).exists()
 
-    def begin(self, config: dict[str, Any], record: RunRecord) -> None:
-        for name in (METRICS, ROLLOUTS):
+    @property
+    def awaits_upload(self) -> bool:
+        """W&B was wanted, but it was offline or the upload failed."""
+        return (self.path / _NOT_UPLOADED).exists()
+
+    def set_awaits_upload(self, awaits: bool) -> None:
+        with suppress(OSError):
+            (self.path / _NOT_UPLOADED).touch() if awaits else (self.path / _NOT_UPLOADED).unlink()
+
+    def clear(self) -> None:
+        for name in (METRICS, ROLLOUTS, _NOT_UPLOADED):
             (self.path / name).unlink(missing_ok=True)
+
+    def begin(self, config: dict[str, Any], record: RunRecord) -> None:
+        self.clear()
         self._describe(config, record)
 
     def finish(
@@ -102,11 +123,7 @@ class RunFolder:
         write_document(self.path / RECORD, asdict(record))
 
     def record(self) -> RunRecord:
-        content = self._document(RECORD)
-        try:
-            return RunRecord(**{f.name: content[f.name] for f in fields(RunRecord)})
-        except KeyError as key:
-            raise SkylineError(f"{self.path / RECORD} is damaged: it has no {key}.") from None
+        return RunRecord.from_document(self._document(RECORD), self.path / RECORD)
 
     def metrics(self) -> dict[str, Any]:
         return self._document(METRICS)
@@ -129,6 +146,15 @@ class RunFolder:
         return content
 
 
+@dataclass(frozen=True)
+class FoundRun:
+    """A finished run in a folder or in W&B. `fetch` may download it, or raise SkylineError."""
+
+    origin: str
+    record: RunRecord
+    fetch: Callable[[], RunFolder]
+
+
 def with_results(settings: dict[str, Any], results: dict[str, Any]) -> dict[str, Any]:
     """A config that can be checked against on its own."""
     return {**settings, "recorded": {"format": FORMAT, **results}}
@@ -145,6 +171,5 @@ def read_config(path: Path) -> tuple[dict[str, Any], dict[str, Any]]:
     if not isinstance(config, dict) or not isinstance(config.get("potential"), dict):
         raise SkylineError(f"{path} is not a run's {CONFIG}.")
     recorded = config.pop("recorded", None) or {}
-    if recorded.get("format", FORMAT) > FORMAT:
-        raise SkylineError(f"{path} was written by a newer Skyline: upgrade to read it.")
+    check_format(recorded.get("format", FORMAT), path)
     return config, recorded

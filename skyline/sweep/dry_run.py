@@ -1,8 +1,5 @@
 """What a sweep would do. It downloads nothing and loads no model."""
 
-import json
-from dataclasses import asdict
-
 from skyline.pipeline.plan import make_plan, rollouts_per_problem
 from skyline.pipeline.resolve import load_problems, with_defaults
 from skyline.problems.filters import Filters
@@ -10,23 +7,20 @@ from skyline.problems.releases import RELEASES, REVISION, is_downloaded, release
 from skyline.results.wording import temp_name
 from skyline.settings.schema import Settings
 from skyline.store.store import Store
+from skyline.sweep.cells import by_sampling
 from skyline.terminal import once_per_message, say, show_table
-
-_PER_RUN = ("potential", "k", "wandb", "harness", "grader")
 
 
 def show_dry_run(runs: list[Settings], has_gpu: bool | None = None) -> None:
-    cells: dict[str, list[Settings]] = {}
-    for settings in map(with_defaults, runs):
-        sampling = {key: value for key, value in asdict(settings).items() if key not in _PER_RUN}
-        cells.setdefault(json.dumps(sampling), []).append(settings)
+    cells = by_sampling(runs)
     rows, remaining = [], []
     with once_per_message():
-        for first, *others in cells.values():
+        for indices in cells:
+            first = with_defaults(runs[indices[0]])
             wanted, stored = _wanted_and_stored(first, has_gpu)
             remaining.append(None if wanted is None else wanted - stored)
             counts = ("?" if n is None else f"{n:,}" for n in (wanted, stored, remaining[-1]))
-            rows.append([first.model.label, temp_name(first.temp), 1 + len(others), *counts])
+            rows.append([first.model.label, temp_name(first.temp), len(indices), *counts])
     show_table("", ["model", "temp", "runs", "rollouts", "stored", "to sample"], rows)
     left = f"{sum(filter(None, remaining)):,} rollouts remain"
     if None in remaining:

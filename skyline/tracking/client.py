@@ -11,12 +11,18 @@ SOURCE_PREFIX = "wandb:"
 
 
 def logged_in() -> bool:
+    os.environ.setdefault("WANDB_SILENT", "true")
     import wandb
 
     try:
         return bool(wandb.login(prompt=False, verify=False))
     except Exception:  # A malformed key is no login.
         return False
+
+
+def require_login(doing: str) -> None:
+    if not logged_in():
+        raise SkylineError(f"Cannot {doing}: run `wandb login`, or set WANDB_API_KEY.")
 
 
 def cause_of(error: Exception) -> str:
@@ -26,11 +32,9 @@ def cause_of(error: Exception) -> str:
 
 @contextmanager
 def public_api(doing: str) -> Iterator[Any]:
-    os.environ.setdefault("WANDB_SILENT", "true")
     import wandb
 
-    if not logged_in():
-        raise SkylineError(f"Cannot {doing}: run `wandb login`, or set WANDB_API_KEY.")
+    require_login(doing)
     try:
         yield wandb.Api(timeout=60)
     except SkylineError:

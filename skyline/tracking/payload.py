@@ -1,17 +1,24 @@
 """What a run shows in W&B, as plain data."""
 
+import json
+from dataclasses import asdict
 from typing import Any, NamedTuple
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from skyline.digest import digest
 from skyline.results.cell import Cell
 from skyline.results.metrics import flatten, nullable
 from skyline.results.wording import potential_name
 from skyline.stats.estimates import pooled
 from skyline.store.runs import RunRecord
+from skyline.store.schemas import FORMAT
 
 ARTIFACT_TYPE = "skyline-run"
+RECORD_KEY = "skyline_record"
+COPY_PREFIX = "skyline-"
+"""Of the copies of the artifact's files that an offline run holds as its own."""
 
 _MAX_BROWSABLE = 10_000
 """W&B shows no more rows of a run's table. The artifact holds them all."""
@@ -30,7 +37,9 @@ class Rows(NamedTuple):
 def run_config(settings: dict[str, Any], record: RunRecord) -> dict[str, Any]:
     """With flat keys to group and filter by."""
     flat = {"model_label": record.model, "potential_name": record.potential}
-    return settings | flat | {"problem_set": record.conditions["problems"]}
+    flat["problem_set"] = record.conditions["problems"]
+    # With the record here, the analysis picks one run per cell before it downloads anything.
+    return settings | flat | {RECORD_KEY: json.dumps({"format": FORMAT, **asdict(record)})}
 
 
 def summary(metrics: dict[str, Any]) -> dict[str, Any]:
@@ -59,6 +68,7 @@ def tables(record: RunRecord, table: pa.Table, metrics: dict[str, Any]) -> dict[
 
 def _estimates(record: RunRecord, cell: Cell) -> list[dict[str, Any]]:
     """Every potential, so that one run per cell can feed every panel."""
+    shared = record.conditions | {"n": None}  # It is unset at temperature 0.
     potentials = list(cell.standard_weights())
     if not record.standard_potential:
         potentials.append((record.potential, None, cell.own_weights))
@@ -66,8 +76,10 @@ def _estimates(record: RunRecord, cell: Cell) -> list[dict[str, Any]]:
         {
             "model": record.model,
             "temp": record.temp,
-            "problem_set": record.conditions["problems"],
-            "potential": potential_name(name, k),
+            "conditions": f"{record.conditions['problems']} {digest(shared)[:4]}",
+            "created": record.created,
+            "potential": name,
+            "k": k,
             "difficulty": difficulty,
             **flatten(pooled(counts)),
         }

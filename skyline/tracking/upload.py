@@ -25,6 +25,7 @@ def track(folder: RunFolder, settings: WandbSettings) -> None:
     mode = settings.mode or os.environ.get("WANDB_MODE")
     if mode == "disabled":
         return
+    folder.set_awaits_upload(True)
     sync = f"skyline sync {shlex.quote(str(folder.path))}"
     try:
         with _client(folder):
@@ -45,8 +46,6 @@ def track(folder: RunFolder, settings: WandbSettings) -> None:
 def upload(folder: RunFolder, settings: WandbSettings, run_id: str) -> str:
     """Send a folder again, wherever it lies now. Returns the run's address."""
     with _client(folder):
-        if not logged_in():
-            raise SkylineError("Cannot upload: run `wandb login`, or set WANDB_API_KEY.")
         try:
             return _log(folder, settings, True, run_id)
         except Exception as error:
@@ -106,18 +105,21 @@ def _log(folder: RunFolder, settings: WandbSettings, online: bool, run_id: str) 
         run.config.update(payload.run_config(folder.config()[0], record), allow_val_change=True)
         run.log({name: wandb.Table(*rows) for name, rows in tables.items()})
         run.summary.update(payload.summary(metrics))
-        artifact = wandb.Artifact(f"run-{run_id}", type=payload.ARTIFACT_TYPE)
+        artifact = wandb.Artifact(
+            f"run-{run_id}", type=payload.ARTIFACT_TYPE, metadata={"created": record.created}
+        )
         for name in FILES:
             path = folder.path.absolute() / name
             artifact.add_file(str(path), name, skip_cache=True, policy="immutable")
             if not online:
                 # `wandb sync` finds an artifact's files by their old paths, and silently drops
                 # them if the folder has moved. A run's own files travel with it.
-                shutil.copy(path, Path(run.dir, f"skyline-{name}"))
-                run.save(str(Path(run.dir, f"skyline-{name}")), base_path=run.dir, policy="end")
+                copy = shutil.copy(path, os.path.join(run.dir, payload.COPY_PREFIX + name))
+                run.save(copy, base_path=run.dir, policy="end")
         run.log_artifact(artifact)
         if online:
             artifact.wait()  # `finish` does not raise when an upload fails.
+            folder.set_awaits_upload(False)
         exit_code = 0
         return str(run.url) if online else str(Path(run.dir).parent)
     finally:

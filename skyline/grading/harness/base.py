@@ -1,27 +1,40 @@
 """What both harnesses share."""
 
+import marshal
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from types import CodeType, ModuleType
-from typing import NamedTuple
+from types import CodeType
+from typing import NamedTuple, Self
 
+from skyline.grading.channel import Channel
 from skyline.grading.pack import Case
-from skyline.grading.program import Program
 from skyline.grading.rules import Rules
-from skyline.grading.sandbox.confine import Sandbox
 from skyline.grading.verdict import NOTHING_TO_CALL, TIMEOUT, WRONG, error, is_error
+from skyline.grading.zygote import Zygote
+
+
+class Job(NamedTuple):
+    """What a fork is told of its program."""
+
+    code: CodeType
+    func_name: str | None
+    names_solution: bool
+    early_imports: list[str]
+
+    @classmethod
+    def receive(cls, link: Channel) -> Self:
+        return cls(*marshal.loads(link.receive()))
 
 
 @dataclass(frozen=True)
 class Setup:
     """One program, ready to run on one problem."""
 
-    program: Program
-    code: CodeType
-    func_name: str | None
-    module: ModuleType
+    source: str
+    job: bytes
+    functional: bool
     rules: Rules
-    sandbox: Sandbox
+    zygote: Zygote
 
 
 class Result(NamedTuple):

@@ -7,6 +7,7 @@ import random
 import shutil
 import subprocess
 import sys
+from collections.abc import Callable
 from contextlib import suppress
 from types import ModuleType
 
@@ -32,28 +33,46 @@ INT_DIGITS = 50_000
 
 
 def implicit_imports() -> ModuleType:
-    """The module that a program runs in. Built once per worker; each fork has its own copy."""
+    """The module that a program runs in. Each fork has its own copy."""
     module = ModuleType("tmp_sol", "")
     for name in (*_IMPLICIT, "builtins", "typing"):
         exec(f"from {name} import *", vars(module))
     vars(module).update({name: sys.modules[name] for name in _IMPLICIT})
+    random.seed(
+        0
+    )  # A program that draws at random gets one verdict, not a different one each time.
     return module
 
 
-def warm_up(source: str) -> None:
-    """Import, off the program's clock, the slow modules that it names; and fix its luck."""
-    for name in _IMPORTED_EARLIER:
-        if name in source:
-            with suppress(ImportError):
-                importlib.import_module(name)
-    random.seed(0)
-    if "numpy" in sys.modules and "random" in source:
-        importlib.import_module("numpy.random").seed(0)
+def early_imports(source: str) -> list[str]:
+    """The slow modules that a program names, which are imported off its clock."""
+    names = [name for name in _IMPORTED_EARLIER if name in source]
+    return names + ["numpy.random"] * ("numpy" in names and "random" in source)
 
 
-def disable_as_official(module: ModuleType) -> None:
-    """Not a defence, which is the sandbox's job: a program that uses these must fail here too."""
-    for owner, names in _DISABLED.items():
-        vars(owner).update(dict.fromkeys(names.split()))
-    vars(module).update(quit=None, help=None)
-    sys.modules.update(dict.fromkeys(_UNIMPORTABLE))  # type: ignore[arg-type]
+def import_early(names: list[str]) -> None:
+    for name in names:
+        with suppress(ImportError):
+            module = importlib.import_module(name)
+            if name == "numpy.random":
+                module.seed(0)
+
+
+def disable_as_official(module: ModuleType) -> Callable[[], None]:
+    """Not a defence, which is the sandbox's job: a program that uses these must fail here too.
+
+    Returns a function that undoes it.
+    """
+    disabled = [(vars(owner), names.split()) for owner, names in _DISABLED.items()]
+    disabled += [(vars(module), ["quit", "help"]), (sys.modules, list(_UNIMPORTABLE))]
+    saved = [{name: space[name] for name in names if name in space} for space, names in disabled]
+    for space, names in disabled:
+        space.update(dict.fromkeys(names))
+
+    def undo() -> None:
+        for (space, names), values in zip(disabled, saved, strict=True):
+            for name in names:
+                del space[name]
+            space.update(values)
+
+    return undo

@@ -8,6 +8,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
 from io import StringIO
+from types import ModuleType
 from typing import Any
 
 from skyline.grading import channel
@@ -15,15 +16,17 @@ from skyline.grading.channel import Channel
 from skyline.grading.compare import same_text, same_value
 from skyline.grading.execution import OUTPUT_LIMIT, Ended, Execution
 from skyline.grading.harness import namespace
-from skyline.grading.harness.base import Result, Results, Setup, TimedCases, reported
+from skyline.grading.harness.base import Job, Result, Results, Setup, TimedCases, reported
 from skyline.grading.harness.streams import redirected
 from skyline.grading.pack import Case
 from skyline.grading.program import WRAPPER
+from skyline.grading.rules import Rules
 from skyline.grading.verdict import NOTHING_TO_CALL, PASSED, TIMEOUT, WRONG, error
+from skyline.grading.zygote import Body
 
 
 def run(setup: Setup, cases: TimedCases) -> Results:
-    with Execution(partial(_serve, setup), setup.sandbox, setup.rules, alarm=True) as execution:
+    with Execution(setup.zygote, setup.job, setup.rules, alarm=True) as execution:
         loaded = False
         for case, seconds in cases:
             try:
@@ -45,10 +48,10 @@ def run(setup: Setup, cases: TimedCases) -> Results:
 def _exchange(setup: Setup, execution: Execution, case: Case) -> str:
     execution.send(case.input)
     kind, text = execution.receive()
-    if kind == channel.ANSWER and setup.func_name is None:
+    if kind == channel.ANSWER and not setup.functional:
         expected = channel.decode(case.expected)
         return PASSED if same_text(text, expected, setup.rules.float_tolerance) else WRONG
-    if kind == channel.RETURNED and setup.func_name is not None:
+    if kind == channel.RETURNED and setup.functional:
         # The returned object's own `==` decides, so the comparison happens beside it.
         execution.send(case.expected)
         kind, text = execution.receive()
@@ -57,7 +60,7 @@ def _exchange(setup: Setup, execution: Execution, case: Case) -> str:
     return reported(text)
 
 
-# The rest runs in the sandboxed fork.
+# The rest runs in the sandbox.
 
 
 class TimeoutException(Exception):
@@ -70,22 +73,30 @@ def _on_alarm(*_: object) -> None:
     raise TimeoutException
 
 
-def _serve(setup: Setup, link: Channel) -> None:
-    namespace.warm_up(setup.program.source)
-    namespace.disable_as_official(setup.module)
+def prepare(rules: Rules) -> Body:
+    module = namespace.implicit_imports()
     signal.signal(signal.SIGALRM, _on_alarm)
     sys.setrecursionlimit(namespace.RECURSION_LIMIT)
+    return partial(_serve, rules, module, namespace.disable_as_official(module))
+
+
+def _serve(rules: Rules, module: ModuleType, enable: Callable[[], None], link: Channel) -> None:
+    job = Job.receive(link)
+    if job.early_imports:
+        enable()
+        namespace.import_early(job.early_imports)
+        namespace.disable_as_official(module)
     link.send(channel.READY)
     try:
-        exec(setup.code, vars(setup.module))
-        owner = setup.module.Solution() if setup.program.names_solution else setup.module
-        function = getattr(owner, setup.func_name or WRAPPER, None)
+        exec(job.code, vars(module))
+        owner = module.Solution() if job.names_solution else module
+        function = getattr(owner, job.func_name or WRAPPER, None)
         if function is None:
             link.send(channel.OUTCOME, NOTHING_TO_CALL)
             return
         link.send(channel.LOADED)
         while True:
-            (_call if setup.func_name else _feed)(setup, function, link)
+            (_call if job.func_name else _feed)(rules, function, link)
     except TimeoutException:
         outcome = TIMEOUT
     except BaseException as failure:
@@ -93,18 +104,18 @@ def _serve(setup: Setup, link: Channel) -> None:
     link.send(channel.OUTCOME, outcome)  # Out here, the memory of its frames is free again.
 
 
-def _call(setup: Setup, function: Callable[..., Any], link: Channel) -> None:
+def _call(rules: Rules, function: Callable[..., Any], link: Channel) -> None:
     returned = function(*marshal.loads(link.receive()))
     link.send(channel.RETURNED)
-    passed = same_value(returned, marshal.loads(link.receive()), setup.rules.float_tolerance)
+    passed = same_value(returned, marshal.loads(link.receive()), rules.float_tolerance)
     if not passed:
         str(returned)  # Officially a wrong answer that cannot be printed counts as an error.
     link.send(channel.OUTCOME, PASSED if passed else WRONG)
 
 
-def _feed(setup: Setup, function: Callable[..., Any], link: Channel) -> None:
+def _feed(rules: Rules, function: Callable[..., Any], link: Channel) -> None:
     with redirected(channel.decode(link.receive())) as printed:
-        _cap_output(printed, setup.rules.output_mb * 2**20, link)
+        _cap_output(printed, rules.output_mb * 2**20, link)
         with suppress(SystemExit):
             function()
     link.send(channel.ANSWER, printed.getvalue())

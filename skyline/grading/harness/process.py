@@ -16,15 +16,17 @@ from skyline.grading.channel import Channel
 from skyline.grading.compare import same_text, same_value
 from skyline.grading.execution import OUTPUT_LIMIT, Ended, Execution
 from skyline.grading.harness import namespace
-from skyline.grading.harness.base import Result, Results, Setup, TimedCases, reported
+from skyline.grading.harness.base import Job, Result, Results, Setup, TimedCases, reported
 from skyline.grading.pack import Case
+from skyline.grading.rules import Rules
 from skyline.grading.verdict import NOTHING_TO_CALL, PASSED, WRONG
+from skyline.grading.zygote import Body
 
 
 def run(setup: Setup, cases: TimedCases) -> Results:
     for case, seconds in cases:
         try:
-            outcome = (_judge_call if setup.func_name else _judge_script)(setup, case, seconds)
+            outcome = (_judge_call if setup.functional else _judge_script)(setup, case, seconds)
         except Ended as ended:
             outcome = ended.args[0]
         yield Result(outcome)
@@ -37,8 +39,8 @@ def _judge_script(setup: Setup, case: Case, seconds: float) -> str:
     with _anonymous_file() as stdin, _anonymous_file() as stdout:
         stdin.write(case.input)
         stdin.seek(0)
-        body, stdio = partial(_run_script, setup), (stdin.fileno(), stdout.fileno())
-        with Execution(body, setup.sandbox, setup.rules, alarm=False, stdio=stdio) as execution:
+        stdio = stdin.fileno(), stdout.fileno()
+        with Execution(setup.zygote, setup.job, setup.rules, alarm=False, stdio=stdio) as execution:
             execution.allow(seconds)
             try:
                 failure: str | None = reported(execution.receive()[1])
@@ -56,7 +58,7 @@ def _judge_script(setup: Setup, case: Case, seconds: float) -> str:
 
 
 def _judge_call(setup: Setup, case: Case, seconds: float) -> str:
-    with Execution(partial(_run_call, setup), setup.sandbox, setup.rules, alarm=False) as execution:
+    with Execution(setup.zygote, setup.job, setup.rules, alarm=False) as execution:
         execution.allow(seconds)
         execution.send(case.input)
         kind, text = execution.receive()
@@ -76,11 +78,23 @@ def _anonymous_file() -> IO[bytes]:
     return tempfile.TemporaryFile()
 
 
-# The rest runs in the sandboxed fork.
+# The rest runs in the sandbox.
 
 
-def _run_script(setup: Setup, link: Channel) -> None:
-    namespace.warm_up(setup.program.source)
+def prepare(rules: Rules) -> Body:
+    return partial(_serve, namespace.implicit_imports())
+
+
+def _serve(module: ModuleType, link: Channel) -> None:
+    job = Job.receive(link)
+    namespace.import_early(job.early_imports)
+    if job.func_name:
+        _run_call(job, module, link)
+    else:
+        _run_script(job, link)
+
+
+def _run_script(job: Job, link: Channel) -> None:
     main = sys.modules["__main__"] = ModuleType("__main__")
     main.__file__ = sys.argv[0] = "program.py"
     stdin, stdout = open(0, closefd=False), open(1, "w", closefd=False)  # noqa: SIM115
@@ -90,7 +104,7 @@ def _run_script(setup: Setup, link: Channel) -> None:
     link.send(channel.READY)
     status = 0
     try:
-        exec(setup.code, vars(main))
+        exec(job.code, vars(main))
     except SystemExit as leaving:
         status = int(leaving.code not in (None, 0))
     # What the interpreter does on its way out, which a fork skips.
@@ -105,21 +119,20 @@ def _run_script(setup: Setup, link: Channel) -> None:
 
 
 def _depth() -> int:
-    """The worker's frames must not count against the program's recursion."""
+    """Our frames must not count against the program's recursion."""
     depth, frame = 0, sys._getframe().f_back
     while frame:
         depth, frame = depth + 1, frame.f_back
     return depth
 
 
-def _run_call(setup: Setup, link: Channel) -> None:
-    namespace.warm_up(setup.program.source)
+def _run_call(job: Job, module: ModuleType, link: Channel) -> None:
     sys.setrecursionlimit(namespace.RECURSION_LIMIT)
     link.send(channel.READY)
     arguments = marshal.loads(link.receive())
-    exec(setup.code, vars(setup.module))
-    owner = setup.module.Solution() if hasattr(setup.module, "Solution") else setup.module
-    function = getattr(owner, setup.func_name or "", None)
+    exec(job.code, vars(module))
+    owner = module.Solution() if hasattr(module, "Solution") else module
+    function = getattr(owner, job.func_name or "", None)
     if function is None:
         link.send(channel.OUTCOME, NOTHING_TO_CALL)
         return

@@ -3,10 +3,12 @@
 import os
 import sys
 import time
+from functools import cache
 
 TICK_S = 0.05
 
 
+@cache
 def ignores_load() -> bool:
     return sys.platform == "linux" and os.path.exists("/proc/self/task")
 

@@ -1,4 +1,4 @@
-"""All the limits together: prepared once in a worker, applied in each of its forks."""
+"""All the limits together: most are applied once to the zygote, and the rest to each fork."""
 
 import os
 import resource
@@ -10,7 +10,7 @@ from contextlib import suppress
 
 from skyline.grading.rules import Rules
 from skyline.grading.sandbox import clock, landlock, seccomp
-from skyline.grading.sandbox.libc import call
+from skyline.grading.sandbox.libc import bind, call
 
 GUARDS = {
     "files": "reading and writing files outside the scratch folder (needs Landlock, Linux 5.13+)",
@@ -33,7 +33,7 @@ class Sandbox:
         self.scratch = scratch
         self._linux = sys.platform == "linux"
         self._ruleset: int | None = None
-        self._bpf: bytes | None = None
+        self._filter: seccomp.Filter | None = None
         self._limits = {
             resource.RLIMIT_CORE: 0,
             resource.RLIMIT_FSIZE: rules.output_mb * 2**20,
@@ -47,29 +47,27 @@ class Sandbox:
                 self._ruleset = landlock.make_ruleset(
                     [*_SYSTEM_PATHS, *python, *readable], [scratch, os.devnull]
                 )
-            if bpf and _works(lambda: seccomp.load_filter(bpf)):
-                self._bpf = bpf
+            if bpf and _works(seccomp.Filter(bpf).load):
+                self._filter = seccomp.Filter(bpf)
+            self._die_with_parent = bind("prctl", _PR_SET_PDEATHSIG, signal.SIGKILL, 0, 0, 0)
         enforced = {
             "files": self._ruleset is not None,
-            "syscalls": self._bpf is not None,
+            "syscalls": self._filter is not None,
             "memory": self._linux,
             "load": clock.ignores_load(),
         }
         self.unenforced = [guard for guard in GUARDS if not enforced[guard]]
 
-    def enter(self, keep: tuple[int, int]) -> None:
-        """Confine this fork for good, leaving open only stdio and the descriptors in `keep`."""
-        os.setpgid(0, 0)
+    def enter(self, keep: int) -> None:
+        """Confine this process and its forks for good, closing all but stdio and `keep`."""
         os.chdir(self.scratch)
         if self._linux:
             call("capset", _CAPABILITY_HEADER, bytes(24))  # Root could lift the limits again.
-            call("prctl", _PR_SET_PDEATHSIG, signal.SIGKILL, 0, 0, 0)
+            self._die_with_parent()
         if self._ruleset is not None:
             landlock.restrict(self._ruleset)
-        low, high = sorted(keep)
-        os.closerange(3, low)
-        os.closerange(low + 1, high)
-        os.closerange(high + 1, 256)  # A worker keeps its descriptors low.
+        os.closerange(3, keep)
+        os.closerange(keep + 1, 256)  # A worker keeps its descriptors low.
         for kind, limit in self._limits.items():
             limit = _within_hard_limit(kind, limit)
             resource.setrlimit(kind, (limit, limit))
@@ -77,8 +75,14 @@ class Sandbox:
             stack = _within_hard_limit(resource.RLIMIT_STACK, _STACK_BYTES)
             hard = resource.getrlimit(resource.RLIMIT_STACK)[1]
             resource.setrlimit(resource.RLIMIT_STACK, (stack, hard))
-        if self._bpf is not None:
-            seccomp.load_filter(self._bpf)
+
+    def seal(self) -> None:
+        """In a fork: take away what the zygote itself needs, such as forking."""
+        os.setpgid(0, 0)
+        if self._linux:
+            self._die_with_parent()
+        if self._filter is not None:
+            self._filter.load()
 
 
 def _within_hard_limit(kind: int, wanted: int) -> int:

@@ -1,7 +1,6 @@
 """Landlock (Linux 5.13+): which files a process may open.
 
-A worker builds the ruleset once and each fork applies it with one call, a split that the Python
-bindings do not offer.
+Three system calls through ctypes, since workers load no third-party package.
 """
 
 import os

@@ -1,12 +1,13 @@
 """seccomp: the system calls that a program may make. All others fail with ENOSYS."""
 
-import ctypes
 import errno
 import fcntl
 import os
 import struct
+from array import array
+from contextlib import suppress
 
-from skyline.grading.sandbox.libc import call
+from skyline.grading.sandbox.libc import bind
 
 _ALLOWED = """
     read write readv writev pread64 pwrite64 lseek open openat close close_range dup dup2 dup3
@@ -37,6 +38,8 @@ def compile_filter() -> bytes | None:
     import termios
 
     rules = sc.SyscallFilter(sc.ERRNO(errno.ENOSYS))
+    with suppress(OSError, RuntimeError):  # A search tree loads faster; libseccomp 2.5+ makes one.
+        rules.set_attr(sc.Attr.CTL_OPTIMIZE, 2)
 
     def allow(name: str, *conditions: object) -> None:
         if sc.resolve_syscall(sc.Arch.NATIVE, name) != -1:  # -1: newer than this libseccomp.
@@ -65,7 +68,16 @@ def compile_filter() -> bytes | None:
         return exported.read()
 
 
-def load_filter(bpf: bytes) -> None:
-    own = bpf.replace(struct.pack("=I", _OWN_PID), struct.pack("=I", os.getpid()))
-    address = ctypes.cast(own, ctypes.c_void_p).value
-    call("prctl", 22, 2, struct.pack("HP", len(own) // 8, address), 0, 0)  # PR_SET_SECCOMP, filter
+class Filter:
+    """Laid out beforehand, so that a fork touches little memory to load it."""
+
+    def __init__(self, bpf: bytes) -> None:
+        self._words = array("I", bpf)
+        self._own_pid = [index for index, word in enumerate(self._words) if word == _OWN_PID]
+        program = struct.pack("HP", len(bpf) // 8, self._words.buffer_info()[0])
+        self._load = bind("prctl", 22, 2, program, 0, 0)  # PR_SET_SECCOMP, SECCOMP_MODE_FILTER
+
+    def load(self) -> None:
+        for index in self._own_pid:
+            self._words[index] = os.getpid()
+        self._load()

@@ -8,6 +8,7 @@ independent of which others are drawn with it.
 
 import itertools
 from collections.abc import Iterator, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -38,6 +39,10 @@ class TransformersSampler:
         torch.set_num_threads(threads)
         transformers.logging.disable_progress_bar()
         model = transformers.AutoModelForCausalLM.from_pretrained(folder, dtype=dtype)
+        if device == "cpu":
+            for layer in model.modules():
+                if type(layer) is torch.nn.Linear:
+                    layer.forward = partial(_thin_linear, layer)
         self._model, self._tokenizer, self._batch = model.to(device).eval(), tokenizer, batch
         self._ends = tokenizer.stop_tokens()
         self.needs_every_core = device == "cpu"
@@ -96,6 +101,13 @@ class TransformersSampler:
                 Completion(request, sample, text, count, reason, hit, logprobs[sample])
             )
         return completions
+
+
+def _thin_linear(layer: Any, inputs: Any) -> Any:
+    """x·Wᵀ as (W·xᵀ)ᵀ, which MKL computes up to twice as fast when x has few rows."""
+    product = (layer.weight @ inputs.reshape(-1, inputs.shape[-1]).T).T
+    product = product if layer.bias is None else product + layer.bias
+    return product.reshape(*inputs.shape[:-1], -1).contiguous()
 
 
 def _draw(logprobs: Any, temperature: float, stream: np.random.Generator) -> int:

@@ -1,0 +1,1 @@
+"""Hydra looks for launchers only under the hydra_plugins namespace."""

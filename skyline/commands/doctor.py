@@ -1,0 +1,80 @@
+"""`skyline doctor`: what this machine can do."""
+
+import os
+import platform
+import shutil
+import tempfile
+from pathlib import Path
+
+from skyline.errors import SkylineError
+from skyline.files.cache import cache_folder
+from skyline.grading.cores import granted_cores
+from skyline.grading.grader import Grader
+from skyline.grading.rules import Rules
+from skyline.grading.sandbox.confine import GUARDS
+from skyline.hardware import gpu_names, visible_gpus
+from skyline.pipeline.resolve import runnable_backend
+from skyline.provenance import installed_version
+from skyline.sampling.official import find_package
+from skyline.sweep.slurm import controller_answers
+from skyline.terminal import show_table
+from skyline.tracking.client import logged_in
+
+
+def doctor() -> None:
+    from huggingface_hub import constants, get_token
+
+    names = gpu_names()
+    slurm = "answers: sweeps go there" if controller_answers() else "no controller: sweeps run here"
+    rows = [
+        ("Python", f"{platform.python_version()} on {platform.system()} {platform.release()}"),
+        ("Cores", str(granted_cores())),
+        ("GPUs", f"{len(visible_gpus())} visible of {', '.join(names)}" if names else "none"),
+        ("Back end: vllm", _extra("vllm", "vllm", "transformers")),
+        ("Back end: transformers", _extra("transformers", "transformers", "torch")),
+        ("Back end: server", _extra("server", "transformers")),
+        ("Default back end", runnable_backend(None)),
+        ("Official prompts", _official_prompts()),
+        *_sandbox(),
+        ("Slurm", slurm),
+        ("W&B", "logged in" if logged_in() else "not logged in: runs go offline"),
+        ("Hugging Face", "has a token" if get_token() else "no token: gated models will fail"),
+    ]
+    places = {
+        "here": Path.cwd(),
+        "models": Path(constants.HF_HUB_CACHE),
+        "cache": cache_folder(""),
+        "scratch": Path(tempfile.gettempdir()),
+    }
+    for name, path in places.items():
+        existing = next(folder for folder in (path, *path.parents) if os.path.exists(folder))
+        rows.append(
+            (f"Free disk: {name}", f"{shutil.disk_usage(existing).free / 1e9:,.0f} GB, {path}")
+        )
+    show_table("", ["check", "result"], rows)
+
+
+def _extra(extra: str, *needs: str) -> str:
+    versions = {name: installed_version(name) for name in needs}
+    if all(versions.values()):
+        return ", ".join(f"{name} {version}" for name, version in versions.items())
+    return f"not installed: it needs the [{extra}] extra"
+
+
+def _official_prompts() -> str:
+    try:
+        return str(find_package(None))
+    except SkylineError as error:
+        return str(error)
+
+
+def _sandbox() -> list[tuple[str, str]]:
+    try:
+        with Grader(Rules()) as grader:
+            lacking = grader.unenforced
+    except SkylineError as error:
+        return [("Sandbox", str(error))]
+    return [
+        (f"Sandbox: {name}", f"NOT enforced: {what}" if name in lacking else "enforced")
+        for name, what in GUARDS.items()
+    ]

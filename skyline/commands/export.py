@@ -1,0 +1,42 @@
+"""`skyline export`: a run in the form of the official runner's `_eval_all.json`."""
+
+import json
+from collections import defaultdict
+from pathlib import Path
+
+from skyline.files.atomic import write_text
+from skyline.pipeline.recorded import open_run, recorded_problems, recorded_settings
+from skyline.terminal import say
+
+
+def export_run(source: str, out: Path, problems_path: Path | None) -> None:
+    folder = open_run(source)
+    problems = recorded_problems(folder, recorded_settings(folder, problems_path))
+    rollouts = defaultdict(list)
+    for row in folder.rollouts(["question_id", "output", "code", "correct"]).to_pylist():
+        rollouts[row["question_id"]].append(row)
+    entries = []
+    for question_id, rows in sorted(
+        rollouts.items()
+    ):  # The official evaluator pairs them by order.
+        problem, graded = problems.by_id[question_id], [row["correct"] for row in rows]
+        entries.append(
+            {
+                "question_title": problem.title,
+                "question_content": problem.statement,
+                "platform": problem.platform,
+                "question_id": question_id,
+                "contest_id": problem.contest_id,
+                "contest_date": problem.date and problem.date.isoformat(),
+                "starter_code": problem.starter_code,
+                "difficulty": problem.difficulty,
+                "output_list": [
+                    row["code"] if row["output"] is None else row["output"] for row in rows
+                ],
+                "code_list": [row["code"] for row in rows],
+                "graded_list": graded,
+                "pass@1": sum(graded) / len(graded),
+            }
+        )
+    write_text(out, json.dumps(entries, indent=1) + "\n")
+    say(f"Wrote {len(entries):,} problems to {out}")

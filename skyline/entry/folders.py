@@ -1,0 +1,26 @@
+"""Hydra's own files in the folders that it makes."""
+
+import shutil
+from contextlib import suppress
+from pathlib import Path
+
+from omegaconf import DictConfig, OmegaConf
+
+RUN_FILES, SWEEP_FILE = ".hydra", "multirun.yaml"
+
+
+def discard_if_unused(folder: Path) -> None:
+    """Hydra makes a folder before any value is checked. A refused one may have held a secret."""
+    with suppress(OSError):
+        if {entry.name for entry in folder.iterdir()} <= {RUN_FILES, SWEEP_FILE}:
+            shutil.rmtree(folder / RUN_FILES, ignore_errors=True)
+            (folder / SWEEP_FILE).unlink(missing_ok=True)
+            if folder != Path.cwd():
+                folder.rmdir()
+
+
+def save_job_config(folder: Path, config: DictConfig, hydra: DictConfig) -> None:
+    """What Hydra would write if it ran the job itself."""
+    (folder / RUN_FILES).mkdir(parents=True, exist_ok=True)
+    OmegaConf.save(config, folder / RUN_FILES / "config.yaml")
+    OmegaConf.save(hydra.overrides.task, folder / RUN_FILES / "overrides.yaml")

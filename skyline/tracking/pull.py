@@ -1,0 +1,88 @@
+"""Runs from a W&B project, as folders in a cache."""
+
+import shutil
+import tempfile
+from contextlib import suppress
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from skyline.digest import digest
+from skyline.errors import SkylineError
+from skyline.files.cache import cache_folder
+from skyline.store.documents import parse_document
+from skyline.store.runs import FILES, FoundRun, RunFolder, RunRecord
+from skyline.tracking.client import cause_of, public_api, split_path
+from skyline.tracking.payload import ARTIFACT_TYPE, COPY_PREFIX, RECORD_KEY
+
+_REPAIR = "upload it again with `skyline sync RUN_FOLDER`"
+
+
+def list_runs(source: str, group: str | None, tag: str | None) -> tuple[list[FoundRun], list[str]]:
+    """The finished runs, and a line for each that is skipped."""
+    project = "/".join(split_path(source, "ENTITY/PROJECT"))
+    filters = ({"group": group} if group else {}) | ({"tags": {"$in": [tag]}} if tag else {})
+    found, skipped = [], []
+    with public_api(f"read the W&B project {project}") as api:
+        for run in api.runs(project, filters=filters, per_page=100, lazy=False):
+            origin = f"{project}/{run.id}"
+            content = parse_document(run.config.get(RECORD_KEY, ""), origin)
+            if content is None:
+                skipped.append(f"{origin} ({run.name}): not a Skyline run")
+            elif run.state != "finished":
+                skipped.append(
+                    f"{origin} ({run.name}): unfinished, in state {run.state}; {_REPAIR}"
+                )
+            else:
+                record = RunRecord.from_document(content, origin)
+                found.append(FoundRun(origin, record, partial(_download, run, record.created)))
+    return found, skipped
+
+
+def pull_run(source: str) -> RunFolder:
+    path = "/".join(split_path(source, "ENTITY/PROJECT/RUN"))
+    with public_api(f"read the W&B run {path}") as api:
+        run = api.run(path)
+        content = parse_document(run.config.get(RECORD_KEY, ""), path)
+    if content is None:
+        raise SkylineError(f"{path} is not a Skyline run.")
+    try:
+        return _download(run, content["created"])
+    except SkylineError as error:
+        raise SkylineError(f"{path}: {error}.") from None
+
+
+def _download(run: Any, created: str) -> RunFolder:
+    """A run that was logged again has several artifacts; the record's time tells which is its."""
+    try:
+        ours = [a for a in run.logged_artifacts() if a.type == ARTIFACT_TYPE]
+        artifact = next((a for a in ours if a.metadata.get("created") == created), None)
+        target = cache_folder("wandb") / digest(artifact.digest if artifact else [run.id, created])
+        if not RunFolder(target).finished:
+            with tempfile.TemporaryDirectory(dir=target.parent) as temporary:
+                draft = Path(temporary, "run")
+                if artifact:
+                    artifact.download(str(draft), skip_cache=True)
+                else:
+                    _download_copies(run, draft)
+                if RunFolder(draft).record().created != created:
+                    raise SkylineError(f"its files are those of an earlier upload; {_REPAIR}")
+                with suppress(OSError):  # Another process was quicker.
+                    draft.rename(target)
+    except SkylineError:
+        raise
+    except Exception as error:
+        raise SkylineError(
+            f"its files cannot be downloaded ({cause_of(error)}); {_REPAIR}"
+        ) from None
+    return RunFolder(target)
+
+
+def _download_copies(run: Any, draft: Path) -> None:
+    """An offline run that was moved before `wandb sync` has lost its artifact, but not these."""
+    try:
+        for name in FILES:
+            with run.file(COPY_PREFIX + name).download(str(draft)) as copy:
+                shutil.move(copy.name, draft / name)
+    except Exception:
+        raise SkylineError(f"its artifact is missing; {_REPAIR}") from None
