@@ -11,9 +11,10 @@ import sys
 import tempfile
 from pathlib import Path
 
-from benchmarks.measure import DATA, read_rows, skyline, write_rows
+from benchmarks.measure import DATA, skyline
 from skyline.grading.cores import granted_cores
 from skyline.sampling.extraction import extract_code
+from tests.support.data import read_rows, write_rows
 from tests.support.oracle import official_verdicts
 
 WORKLOADS = {

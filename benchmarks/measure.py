@@ -1,6 +1,5 @@
 """What the benchmarks share: the test data, and a command's time and memory."""
 
-import json
 import os
 import subprocess
 import sys
@@ -11,7 +10,8 @@ from typing import NamedTuple
 
 import psutil
 
-ROOT = Path(__file__).resolve().parent.parent
+from tests.support.data import ROOT
+
 DATA = Path(os.environ.get("SKYLINE_TEST_DATA", ROOT.parent / "shared")).absolute()
 
 
@@ -37,14 +37,3 @@ def skyline(*arguments, cache, watch_memory=False):
         if child.wait():
             sys.exit(f"{' '.join(command)} failed:\n{log.read_text()}")
     return Cost(time.perf_counter() - started, peak / 1e6)
-
-
-def read_rows(path):
-    with open(path) as lines:
-        return [json.loads(line) for line in lines]
-
-
-def write_rows(path, rows):
-    with open(path, "w") as file:
-        file.writelines(json.dumps(row) + "\n" for row in rows)
-    return path

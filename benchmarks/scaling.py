@@ -13,8 +13,9 @@ import tempfile
 import zlib
 from pathlib import Path
 
-from benchmarks.measure import ROOT, skyline, write_rows
+from benchmarks.measure import skyline
 from skyline.grading.sandbox.seccomp import compile_filter
+from tests.support.data import ROOT, write_rows
 
 
 def problem(name, private):

@@ -5,7 +5,7 @@ from dataclasses import asdict, replace
 from typing import Any
 
 from skyline.errors import SkylineError
-from skyline.grading.sandbox.confine import GUARDS
+from skyline.grading.grader import warn_of_unenforced
 from skyline.pipeline.describe import describe_run, fingerprint
 from skyline.pipeline.grade import Report, grade_cell
 from skyline.pipeline.plan import Plan, make_plan
@@ -95,5 +95,4 @@ def _warn_of(metrics: dict[str, Any], potential: str) -> None:
             potential,
             rejected,
         )
-    if lacking := metrics["sandbox_unenforced"]:
-        log.info("Graded without: %s.", "; ".join(GUARDS.get(name, name) for name in lacking))
+    warn_of_unenforced(tuple(metrics["sandbox_unenforced"]))

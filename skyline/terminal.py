@@ -1,7 +1,9 @@
 """How commands talk: results on stdout, the log on stderr, and users' text never as markup."""
 
+import io
 import logging
 import re
+import sys
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 
@@ -51,6 +53,8 @@ class _Lines(logging.Handler):
 
 
 def start_logging() -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):  # A locale that is not UTF-8 must not stop a run.
+        sys.stdout.reconfigure(errors="replace")
     logger = logging.getLogger("skyline")
     logger.handlers = [_Lines()]
     logger.setLevel(logging.INFO)

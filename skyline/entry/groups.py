@@ -40,7 +40,7 @@ def listed_models() -> list[str]:
 
 
 def rewrite(argument: str) -> str:
-    if argument.startswith("model=") and "(" not in argument:
+    if argument.startswith("model=") and not re.match(r"model=\w+\(", argument):
         names = argument.removeprefix("model=").split(",")
         return "model=" + ",".join(_model_option(name.strip().strip("'\"")) for name in names)
     if key := _FREE_TEXT.match(argument):

@@ -79,14 +79,13 @@ class Grader:
     def __enter__(self) -> Self:
         try:
             self.unenforced = self._pool.check()
-            missing = "; ".join(GUARDS[guard] for guard in self.unenforced)
-            if missing and self._require_sandbox:
+            if self.unenforced and self._require_sandbox:
+                missing = _described(self.unenforced)
                 raise SkylineError(f"A full sandbox is required, but not enforced here: {missing}.")
         except BaseException:
             self._pool.close()
             raise
-        if missing:
-            _warn_once(missing)
+        warn_of_unenforced(tuple(sorted(self.unenforced)))
         return self
 
     def __exit__(self, *_: object) -> None:
@@ -213,5 +212,11 @@ class _Job:
 
 
 @cache
-def _warn_once(missing: str) -> None:
-    log.warning("The sandbox is incomplete on this machine. Not enforced: %s.", missing)
+def warn_of_unenforced(guards: tuple[str, ...]) -> None:
+    """Once per process."""
+    if guards:
+        log.warning("The sandbox is incomplete. Not enforced: %s.", _described(guards))
+
+
+def _described(guards: Sequence[str]) -> str:
+    return "; ".join(GUARDS.get(guard, guard) for guard in guards)

@@ -35,6 +35,7 @@ def describe_run(plan: Plan, potential: Potential) -> RunRecord:
         k=k,
         standard_potential=standard,
         conditions=conditions,
+        group=settings.wandb.group or model.label or "",
         model_identity=None if settings.generations else model.revision,
         tags=[model.label or "", name, plan.problems.name, *settings.wandb.tags],
         environment=environment()

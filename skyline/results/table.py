@@ -67,7 +67,8 @@ def _defect(verdict: Verdict, blank: bool, cut_off: bool) -> str | None:
     return "wrong_answer" if verdict.n_public_failed else None
 
 
-def with_weights(graded: pa.Table, potential: Potential) -> pa.Table:
+def weigh(graded: pa.Table, potential: Potential) -> Floats:
+    """φ for each rollout, and NaN for those of a problem that the potential leaves out."""
     evidence = map(
         Evidence, graded["code"].to_pylist(), graded["parses"].to_pylist(), public_outcomes(graded)
     )
@@ -85,6 +86,12 @@ def with_weights(graded: pa.Table, potential: Potential) -> pa.Table:
             f"The potential {name} returned None for only some rollouts of {index.ids[mixed][0]}. "
             "None leaves a whole problem out; to reject a rollout, return 0."
         )
+    return weights
+
+
+def with_weights(graded: pa.Table, potential: Potential) -> pa.Table:
+    weights = weigh(graded, potential)
+    left_out = np.isnan(weights)
     columns = {column: graded[column] for column in graded.column_names}
     columns["weight"] = pa.array(weights, mask=left_out)
     columns["valid"] = pa.array(weights > 0, mask=left_out)

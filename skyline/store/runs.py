@@ -36,6 +36,7 @@ class RunRecord:
     """It is no_error or public_test as defined, which any run of the cell can rebuild."""
     conditions: dict[str, Any]
     """Runs belong in one table only if they agree on all of these."""
+    group: str
     model_identity: str | None = None
     tags: list[str] = field(default_factory=list)
     environment: dict[str, Any] = field(default_factory=dict)

@@ -17,6 +17,7 @@ import psutil
 import submitit
 
 from skyline.errors import SkylineError, first_line
+from skyline.hardware import visible_gpus
 from skyline.pipeline.plan import CellBusy, make_plan
 from skyline.pipeline.sample import sample_missing
 from skyline.pipeline.samplers import Samplers
@@ -48,6 +49,7 @@ class Job:
     def __call__(self) -> None:
         os.environ.update(self.environment)
         start_logging()
+        log.info("GPUs: %s", ",".join(visible_gpus()) or "none")
         if self.launcher:
             _follow(self.launcher)
         good = list(self.cells)

@@ -87,7 +87,7 @@ def _log(folder: RunFolder, settings: WandbSettings, online: bool, run_id: str) 
         id=run_id,
         resume="allow" if online else None,
         name=record.name,
-        group=settings.group or record.model,
+        group=record.group,
         job_type=record.potential[:_MAX_TAG],
         tags=list(dict.fromkeys(tag[:_MAX_TAG] for tag in record.tags if tag)),
         settings=wandb.Settings(

@@ -151,6 +151,16 @@ class Service:
         files = [{"name": n, "uploadUrl": self._blob_url("runs", v["run"], n)} for n in v["files"]]
         return {"createRunFiles": {"runID": v["run"], "uploadHeaders": [], "files": files}}
 
+    def on_run_files(self, v):
+        files = self.runs[v["name"]].files
+        nodes = [
+            {"id": name, "name": name, "url": url, "directUrl": url, "sizeBytes": len(files[name])}
+            for name in v["fileNames"]
+            if name in files and (url := self._blob_url("runs", v["name"], name))
+        ]
+        run = {"fileCount": len(files), "files": self._page(nodes, {})}
+        return {"project": self._project(v, run=run)}
+
     def on_artifact_type(self, v):
         name = v["name"].partition(":")[0]
         versions = self._versions(v.get("entity") or ENTITY, v["project"], name)

@@ -1,0 +1,173 @@
+"""Skyline from Python: no Hydra, no W&B login, and no main guard needed."""
+
+import os
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import pandas as pd
+import pyarrow as pa
+
+from skyline.errors import SkylineError, some
+from skyline.files.record import Record, lower_keys
+from skyline.pipeline.grade import open_grader, programs_of, submit_all
+from skyline.pipeline.plan import warn_of_public_only
+from skyline.potentials import NoError, Potential, PublicTest, Soft
+from skyline.problems.load import load_source
+from skyline.problems.problem import ProblemSet
+from skyline.report import build
+from skyline.results.cell import NO_ERROR, PUBLIC_TEST
+from skyline.results.metrics import group_metrics
+from skyline.results.table import generations_table, index_rollouts, weigh, with_verdicts
+from skyline.sampling.generations import generations_in, read_generations
+from skyline.settings.check import check_values
+from skyline.settings.schema import GraderSettings, ProblemSettings, Settings
+from skyline.store.schemas import RUN_ROLLOUTS
+from skyline.store.store import Store
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+_PathLike = str | os.PathLike[str]
+_Names = str | Sequence[str] | None
+
+
+def load_problems(
+    source: _PathLike,
+    *,
+    start_date: str | None = None,
+    end_date: str | None = None,
+    difficulty: _Names = None,
+    platform: _Names = None,
+    ids: _Names = None,
+    exclude: _Names = None,
+    limit: int | None = None,
+) -> ProblemSet:
+    """Load a file, a folder, a release such as "release_v4", or "starter".
+
+    The filters are the `problems.*` config keys. The result has a length, and iterates over problems
+    with `question_id`, `title`, `statement`, `starter_code`, `difficulty` and `public_tests`.
+    """
+    chosen = ProblemSettings(
+        start_date=start_date,
+        end_date=end_date,
+        difficulty=difficulty,
+        platform=platform,
+        ids=ids,
+        exclude=exclude,
+        limit=limit,
+    )
+    check_values(Settings(problems=chosen))
+    return load_source(os.fspath(source), chosen.filters())
+
+
+def grade(
+    problems: ProblemSet | _PathLike,
+    generations: _PathLike | pd.DataFrame | Iterable[Mapping[str, Any]],
+    *,
+    harness: str = "official",
+    extraction: str = "chat",
+    workers: int | None = None,
+    store: _PathLike | None = None,
+) -> pd.DataFrame:
+    """Execute rollouts in the sandbox, and return one row for each, in order.
+
+    `generations` is a file, a DataFrame or dicts, with `question_id` and `code` or `output`. The
+    columns are those of a run's rollouts.parquet, less `weight` and `valid`. With `store`, outcomes
+    are kept in that folder, and no program runs twice.
+    """
+    settings = Settings(harness=harness, extraction=extraction, grader=GraderSettings(workers))
+    check_values(settings)
+    problems = problems if isinstance(problems, ProblemSet) else load_problems(problems)
+    warn_of_public_only(problems)
+    chat = extraction == "chat"
+    if isinstance(generations, str | os.PathLike):
+        rows = read_generations(Path(generations), problems, chat)
+    else:
+        rows = generations_in(_records(generations), "generations", problems, chat)
+    table, cache = generations_table(list(rows)), None
+    if store is not None:
+        Store(Path(store)).open()
+        cache = Store(Path(store)).programs(settings.rules())
+    with open_grader(settings, cache) as grader:
+        verdicts = submit_all(grader, problems, programs_of(table))()
+    frame: pd.DataFrame = with_verdicts(table, verdicts, problems).to_pandas()
+    return frame
+
+
+def _records(rows: pd.DataFrame | Iterable[Mapping[str, Any]]) -> Iterator[Record]:
+    listed = (
+        rows.astype(object).where(rows.notna(), None).to_dict("records")
+        if isinstance(rows, pd.DataFrame)
+        else rows
+    )
+    for number, row in enumerate(listed, 1):
+        try:
+            fields = lower_keys(dict(row) if isinstance(row, Mapping) else row)
+        except ValueError as cause:
+            raise SkylineError(f"generations, row {number}: {cause}.") from None
+        plain = {key: v.tolist() if hasattr(v, "tolist") else v for key, v in fields.items()}
+        yield Record(Path("generations"), f"row {number}", plain)
+
+
+def estimate(
+    rollouts: pd.DataFrame, potential: str | Potential = "public_test", k: int = 0
+) -> pd.DataFrame:
+    """Z, the skyline and pass@1 with their intervals, from `grade` or a run's rollouts.parquet.
+
+    `potential` is "no_error", "public_test", "soft", or an object with a `weight` method. The rows
+    are "all" and each difficulty; the columns are the keys of metrics.json. Undefined is NaN.
+    """
+    needed = ["question_id", "difficulty", "code", "parses", "public_outcomes", "correct"]
+    if absent := [name for name in needed if name not in rollouts]:
+        raise SkylineError(f"estimate takes graded rollouts, and these have no {some(absent, 6)}.")
+    if isinstance(potential, str):
+        named: dict[str, Potential] = {
+            NO_ERROR: NoError(),
+            PUBLIC_TEST: PublicTest(k),
+            "soft": Soft(),
+        }
+        if potential not in named:
+            raise SkylineError(
+                f"potential takes {', '.join(named)} or an object, not {potential!r}."
+            )
+        potential = named[potential]
+    schema = pa.schema([RUN_ROLLOUTS.field(name) for name in needed])
+    table = pa.Table.from_pandas(rollouts[needed], schema, preserve_index=False)
+    counts = index_rollouts(table).count(weigh(table, potential))
+    groups = {name: group_metrics(group) for name, group in counts.groups()}
+    frame = pd.DataFrame.from_dict(groups, orient="index").rename_axis("difficulty")
+    return frame.astype({name: float for name in frame if frame[name].isna().any()})
+
+
+def load_study(
+    source: _PathLike,
+    *,
+    group: str | None = None,
+    tag: str | None = None,
+    where: Mapping[str, object] | None = None,
+    common_problems: bool = False,
+) -> pd.DataFrame:
+    """The rows of study.csv, from a folder of runs, "wandb:ENTITY/PROJECT" or "published".
+
+    The options are those of `skyline tables`.
+    """
+    return build.load_study(
+        os.fspath(source), group=group, tag=tag, where=where, common_problems=common_problems
+    ).frame()
+
+
+def plot(
+    study: pd.DataFrame,
+    metric: str = "skyline",
+    *,
+    potential: str = "public_test",
+    k: int = 0,
+    difficulty: str = "all",
+) -> "Figure":
+    """A Matplotlib figure of "skyline", "z" or "pass_at_1" against temperature, a line per model."""
+    from skyline.report.figures import against_temperature
+
+    return against_temperature(
+        study, potential, k if potential == PUBLIC_TEST else None, difficulty, [metric]
+    )

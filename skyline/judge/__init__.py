@@ -1,0 +1,1 @@
+"""Holding an inference method against the skyline."""

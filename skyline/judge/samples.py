@@ -1,0 +1,102 @@
+"""A method's weighted samples, from a generations file or a genlm-eval folder."""
+
+import logging
+import math
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+import pyarrow as pa
+
+from skyline.errors import SkylineError
+from skyline.files.reader import read_records
+from skyline.files.record import Record, lower_keys
+from skyline.problems.problem import ProblemSet
+from skyline.results.table import generations_table
+from skyline.sampling.generations import generations_in
+
+log = logging.getLogger(__name__)
+
+_GENLM_FILE = re.compile(r"(.+)-(\d+)-output\.json")
+
+
+@dataclass(frozen=True)
+class Samples:
+    """Each list has an entry per row of the table."""
+
+    table: pa.Table
+    replicates: list[str]
+    log_weights: list[float]
+    log_z: list[float | None]
+    n_unknown_problems: int
+    """Problems that the reference does not have, and that are left out."""
+
+
+def is_genlm_folder(path: Path) -> bool:
+    return path.is_dir() and any(_GENLM_FILE.fullmatch(file.name) for file in path.iterdir())
+
+
+def read_samples(path: Path, problems: ProblemSet, chat: bool) -> Samples:
+    records = list(_genlm_records(path) if path.is_dir() else read_records(path))
+    generations = list(generations_in(records, str(path), problems, chat, report=False))
+    rows = [generation.record for generation in generations]
+    weights = {id(record): _log_weight(record) for record in records}
+    for key, given in (
+        ("weight or log_weight", [weights[id(row)] is not None for row in rows]),
+        ("replicate", [not row.blank("replicate") for row in rows]),
+    ):
+        if any(given) and not all(given):
+            raise rows[given.index(False)].error(f"no {key}, though other rows have one")
+    if nulls := sum(g.output is None and not g.code for g in generations):
+        log.warning("%d samples are null or blank, and count as holding no code.", nulls)
+    replicates = ["" if row.blank("replicate") else row.name("replicate") for row in rows]
+    log_z, first = [row.number("log_z") for row in rows], dict[tuple[str, str], float]()
+    for generation, replicate, value in zip(generations, replicates, log_z, strict=True):
+        if value == math.inf:
+            raise generation.record.error("log_z is infinite")
+        if (
+            value is not None
+            and first.setdefault((generation.question_id, replicate), value) != value
+        ):
+            raise generation.record.error("log_z differs within one problem and replicate")
+    return Samples(
+        generations_table(generations),
+        replicates,
+        [weights[id(row)] or 0.0 for row in rows],
+        log_z,
+        len({record.name("question_id") for record in records} - problems.by_id.keys()),
+    )
+
+
+def _log_weight(record: Record) -> float | None:
+    linear, logarithm = record.number("weight"), record.number("log_weight")
+    if linear is not None and logarithm is not None:
+        raise record.error("both weight and log_weight; keep one")
+    if math.inf in (linear, logarithm):
+        raise record.error("the weight is infinite")
+    if linear is None:
+        return logarithm
+    if linear < 0:
+        raise record.error(f"weight must be 0 or more, not {linear:g} (for logs use log_weight)")
+    return math.log(linear) if linear else -math.inf
+
+
+def _genlm_records(folder: Path) -> Iterator[Record]:
+    for file in sorted(folder.iterdir()):
+        if not (name := _GENLM_FILE.fullmatch(file.name)):
+            continue
+        contents = list(read_records(file))
+        if len(contents) != 1 or not isinstance(
+            responses := contents[0].fields.get("responses"), list
+        ):
+            raise SkylineError(f"{file} must hold one object with a list of responses.")
+        # A replicate in which no particle survived is a failure, not an absence.
+        for number, response in enumerate(responses or [{"response": "", "weight": 0}], 1):
+            place = f"response {number}"
+            try:
+                fields = lower_keys(response)
+                row = {"output": fields["response"], "weight": fields.get("weight")}
+            except (ValueError, KeyError):
+                raise SkylineError(f"{file}, {place}: it needs a response and a weight.") from None
+            yield Record(file, place, row | {"question_id": name[1], "replicate": name[2]})

@@ -1,0 +1,84 @@
+"""Which runs may stand in one table, and which of a cell's repeats counts."""
+
+import shlex
+from collections import Counter, defaultdict
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+
+from skyline.errors import SkylineError, some
+from skyline.problems.problem import content_of
+from skyline.store.runs import FoundRun, RunRecord
+
+CellKey = tuple[str, float | None, str | None]
+"""Model, temperature and, for a potential that only its own runs can give, its name."""
+
+
+def conditions_of(record: RunRecord) -> dict[str, Any]:
+    return {key: value for key, value in record.conditions.items() if key != "set"}
+
+
+def narrow(runs: list[FoundRun], where: Mapping[str, object]) -> list[FoundRun]:
+    """A run for which a condition is unknown or irrelevant, such as n when greedy, is kept."""
+    for key, wanted in where.items():
+        values = [(conditions_of(run.record) | {"model": run.record.model}) for run in runs]
+        if not any(key in found for found in values):
+            raise SkylineError(f"--where takes one of {', '.join(values[0])}; not {key}.")
+        matches = [_matches(key, found.get(key), str(wanted)) for found in values]
+        if not any(matches):
+            present = dict.fromkeys(found.get(key) for found in values)
+            raise SkylineError(f"No run has {key}={wanted}. They have {some(present, 10)}.")
+        rows = zip(runs, values, matches, strict=True)
+        runs = [run for run, found, match in rows if match or found.get(key) is None]
+    return runs
+
+
+def _matches(key: str, value: object, wanted: str) -> bool:
+    if key == "problems":
+        name, _, content = str(value).rpartition("@")
+        return wanted == name or content_of(wanted) == content
+    return str(value) in (wanted, f"{wanted}.0")
+
+
+def shared_conditions(runs: list[FoundRun], any_problems: bool) -> dict[str, Any]:
+    """What all runs agree on. Raises if they differ."""
+    seen: dict[str, dict[object, Counter[object]]] = defaultdict(lambda: defaultdict(Counter))
+    for run in runs:
+        for key, value in conditions_of(run.record).items():
+            if value is not None:
+                seen[key][content_of(value) if key == "problems" else value][value] += 1
+    differences = []
+    for key, kinds in seen.items():
+        if len(kinds) > 1 and not (key == "problems" and any_problems):
+            options = " or ".join(
+                f"--where {shlex.quote(f'{key}={min(names, key=str)}')} ({names.total()} runs)"
+                for names in kinds.values()
+            )
+            shared = ", or keep the problems that all have with --common-problems"
+            differences.append(f"in {key}: select with {options}{shared * (key == 'problems')}")
+    if differences:
+        raise SkylineError(
+            f"These runs are not comparable. They differ {'; and '.join(differences)}."
+        )
+    return {
+        key: ", ".join(sorted(str(name) for names in kinds.values() for name in names))
+        for key, kinds in seen.items()
+    }
+
+
+def by_cell(runs: list[FoundRun]) -> dict[CellKey, list[FoundRun]]:
+    """Each cell's runs, newest first."""
+    identities = defaultdict(set)
+    for run in runs:
+        identities[run.record.model].add(run.record.model_identity)
+    cells = defaultdict(list)
+    for run in sorted(runs, key=lambda run: run.record.created, reverse=True):
+        record = run.record
+        if len(identities[record.model] - {None}) > 1 and record.model_identity:
+            # Two checkpoints under one label are two models, not repeats.
+            record = replace(record, model=f"{record.model} @{record.model_identity[:7]}")
+            run = replace(run, record=record)
+        cells[record.model, record.temp, None].append(run)
+        if not record.standard_potential:
+            cells[record.model, record.temp, record.potential].append(run)
+    return dict(cells)

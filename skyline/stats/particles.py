@@ -1,0 +1,56 @@
+"""What a method's weighted particles achieve on each problem."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from skyline.stats.bootstrap import Floats
+
+
+@dataclass(frozen=True)
+class Scores:
+    """Per problem, averaged over its replicates."""
+
+    accuracy: Floats
+    invalid_weight: Floats
+    ess: Floats
+    log_z: Floats
+    """The log of the mean of the replicates' estimates of Z. NaN where there are none."""
+
+
+def score_particles(
+    problem: NDArray[np.intp],
+    replicate: NDArray[np.intp],
+    log_weight: Floats,
+    correct: NDArray[np.bool_],
+    invalid: NDArray[np.bool_],
+    log_z: Floats,
+) -> Scores:
+    """Each argument has an entry per particle. `problem` counts from 0 and skips no number.
+
+    Weights are normalized within a problem and replicate; if all are zero, it scores 0.
+    """
+    pairs, group = np.unique(np.stack([problem, replicate]), axis=1, return_inverse=True)
+    group, owner = group.ravel(), pairs[0]
+    peak = np.full(len(owner), -np.inf)
+    np.maximum.at(peak, group, log_weight)
+    weight = np.exp(log_weight - np.where(np.isfinite(peak), peak, 0)[group])
+    weight /= np.maximum(np.bincount(group, weight), 1)[group]  # A sum is 0, or at least 1.
+    squares = np.bincount(group, weight**2)
+
+    def averaged(per_group: NDArray[np.generic]) -> Floats:
+        return np.asarray(np.bincount(owner, per_group.astype(float)) / np.bincount(owner))
+
+    estimate = np.full(len(owner), np.nan)
+    np.fmax.at(estimate, group, log_z)
+    given = ~np.isnan(estimate)
+    total = np.full(owner.max() + 1, -np.inf)
+    np.logaddexp.at(total, owner[given], estimate[given])
+    n_given = np.bincount(owner, given)
+    return Scores(
+        accuracy=averaged(np.bincount(group, weight * correct)),
+        invalid_weight=averaged(np.bincount(group, weight * invalid)),
+        ess=averaged(1 / np.where(squares > 0, squares, np.inf)),
+        log_z=total - np.log(np.where(n_given > 0, n_given, np.nan)),
+    )

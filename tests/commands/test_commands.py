@@ -1,0 +1,89 @@
+import json
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from tests.support import data
+from tests.support.data import CASES, RIGHT, given, metrics
+from tests.support.oracle import official_verdicts
+
+
+def test_show_prints_valid_but_wrong_rollouts_with_their_test(skyline):
+    noisy = data.WRONG_IN_PRIVATE + "  # [bold]\x1b[2J"
+    skyline("run", *given({"a": [RIGHT, noisy, data.CRASHES], "b": [RIGHT]}), "hydra.run.dir=run")
+    shown = skyline("show", "run").out
+    assert "a, sample 1: wrong on private test 1\ninput: '-1'\nexpected: '-2'" in shown
+    assert "[bold]\\x1b[2J" in shown and data.CRASHES not in shown
+    assert "0 rollouts are valid but wrong" in skyline("show", "run", "--problem", "b").out
+
+
+def test_compare_splits_the_change(skyline):
+    before = {"a": [RIGHT, RIGHT], "b": [data.WRONG_IN_PRIVATE] * 2}
+    skyline("run", *given(before), "hydra.run.dir=a")
+    skyline(
+        "run",
+        *given(before | {"b": [data.WRONG_ON_ONE] * 2}),
+        "potential=no_error",
+        "hydra.run.dir=b",
+    )
+    assert "0 enter and 1 leave" in skyline("compare", "a", "b", "--out", "c.json").out
+    found = json.loads(Path("c.json").read_text())
+    expected = {"z": -0.5, "skyline": 0.5, "pass_at_1": 0, "within": 0, "weights": 0, "pool": 0.5}
+    assert {key: found[key] for key in expected} == expected
+
+
+def test_harnesses_lists_the_rollouts_that_they_judge_differently(skyline):
+    programs = {"a": [RIGHT, RIGHT + "; exit(1)", data.WRONG_IN_PRIVATE, data.CRASHES]}
+    skyline("run", *given(programs), "hydra.run.dir=run")
+    shown = " ".join(skyline("harnesses", "run").out.split())
+    assert "1 of 4 rollouts" in shown and "a 1 correct error:SystemExit" in shown
+    assert "-0.250" in shown and "-0.167" in shown
+
+
+@pytest.mark.slow
+def test_the_official_evaluator_gives_an_exported_run_our_pass_at_1(skyline, lcb):
+    problems, generations = lcb / "problems.jsonl", lcb / "generations" / "qwen2.5-7b-cot.jsonl"
+    overrides = [f"problems.path={problems}", "problems.limit=25", "hydra.run.dir=run"]
+    skyline("run", *overrides, f"generations={generations}")
+    skyline("export", "run", "--out", "exported.json")
+    entries, ours = json.loads(Path("exported.json").read_text()), metrics("run")["pass_at_1"]
+    programs = [(entry["question_id"], code) for entry in entries for code in entry["code_list"]]
+    theirs = [found["correct"] for found in official_verdicts(problems, programs, 2, False)[0]]
+    assert theirs == [graded for entry in entries for graded in entry["graded_list"]]
+    assert 0 < sum(theirs) / len(theirs) == ours < 1
+
+
+def test_doctor(skyline):
+    said = " ".join(skyline("doctor").out.split())
+    for expected in (
+        "transformers 5",
+        "Sandbox: memory",
+        "no controller",
+        "not logged in",
+        "Free disk",
+    ):
+        assert expected in said
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        "status .", "show nowhere", "show .", "tables . --out o", "report nowhere --out o", "sync .",
+        "panels wandb:team", "panels wandb:team/project", "reproduce nowhere", "compare . .",
+        "grade nowhere nothing --out o", f"grade {CASES} nothing --out o", "grade starter x --out .",
+    ],
+)  # fmt: skip
+def test_bad_input_gets_one_line(skyline, command):
+    refusal = skyline(*command.split(), status=1).err.splitlines()
+    assert len([line for line in refusal if not line.startswith("Problems from")]) == 1
+    assert refusal[-1].startswith("Error: ")
+
+
+def test_help_and_import_load_nothing_heavy():
+    script = (
+        "import sys, skyline, skyline.cli\ntry: skyline.cli.main(['--help'])\nexcept SystemExit: pass\n"
+        "print(sorted({'numpy', 'pandas', 'pyarrow', 'hydra', 'wandb', 'rich'} & set(sys.modules)))"
+    )
+    assert subprocess.check_output([sys.executable, "-c", script], text=True).endswith("[]\n")

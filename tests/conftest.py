@@ -1,0 +1,88 @@
+import logging
+import os
+import sys
+from pathlib import Path
+from types import SimpleNamespace
+
+import pytest
+from hypothesis import settings
+
+from skyline.cli import main
+from tests.support.data import ROOT, SMOL, write_rows
+from tests.support.wandb_server import WandbServer
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _isolated(tmp_path_factory):
+    """No test sees the user's logins or caches, or can reach W&B. Models stay in the hub's cache."""
+    home = tmp_path_factory.mktemp("home")
+    for name in [name for name in os.environ if name.startswith(("WANDB_", "OPENAI_"))]:
+        del os.environ[name]
+    os.environ.update(
+        {name: str(home / name) for name in ("WANDB_CONFIG_DIR", "WANDB_CACHE_DIR", "NETRC")},
+        SKYLINE_CACHE=str(home / "cache"),
+        WANDB_DIR=str(home),
+        WANDB_MODE="disabled",
+        WANDB_BASE_URL="http://127.0.0.1:9",
+        WANDB_ERROR_REPORTING="false",
+        HF_HUB_DISABLE_TELEMETRY="1",
+        VLLM_NO_USAGE_STATS="1",
+        # With no configuration, Slurm's commands would search DNS for a controller.
+        SLURM_CONF=str(write_rows(home / "slurm.conf", [])),
+    )
+
+
+@pytest.fixture(autouse=True)
+def _own_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(sys, "argv", ["skyline"])
+    yield
+    logger = logging.getLogger("skyline")
+    logger.handlers, logger.propagate = [], True
+
+
+@pytest.fixture
+def skyline(capfd):
+    """Run a command in this process, and check its exit status."""
+
+    def call(*arguments, status=0):
+        capfd.readouterr()
+        try:
+            code = main([str(argument) for argument in arguments])
+        except SystemExit as leaving:
+            code = leaving.code or 0
+        out, err = capfd.readouterr()
+        assert code == status, out + err
+        return SimpleNamespace(out=out, err=err)
+
+    return call
+
+
+@pytest.fixture(scope="session")
+def lcb():
+    folder = Path(os.environ.get("SKYLINE_TEST_DATA", ROOT.parent / "shared")).absolute() / "lcb"
+    if not folder.is_dir():
+        reason = f"no LiveCodeBench data in {folder}; set SKYLINE_TEST_DATA"
+        (pytest.fail if os.environ.get("CI") == "true" else pytest.skip)(reason)
+    return folder
+
+
+@pytest.fixture(scope="session")
+def smol():
+    """The folder of a small real model."""
+    from skyline.sampling.models import current_revision, model_folder
+
+    return model_folder(SMOL, current_revision(SMOL, None), weights=True)
+
+
+@pytest.fixture
+def wandb_server(monkeypatch):
+    with WandbServer(page_size=2) as server:
+        for name, value in server.env.items():
+            monkeypatch.setenv(name, value)
+        monkeypatch.delenv("WANDB_MODE")
+        yield server
+    assert not server.unknown

@@ -1,0 +1,107 @@
+import os
+import shutil
+from pathlib import Path
+
+import pandas as pd
+import pytest
+
+from tests.support.synthetic import synthetic_table, write_synthetic_run
+
+pytestmark = pytest.mark.slow
+
+HOSTILE = "</script><img src=x onerror=alert(1)> $a_b$ & <b>c"
+
+
+@pytest.fixture
+def browse():
+    from playwright.sync_api import sync_playwright
+
+    if not (chromium := shutil.which("chromium") or shutil.which("chromium-browser")):
+        (pytest.fail if os.environ.get("CI") == "true" else pytest.skip)("Chromium is not on PATH")
+    trouble = []
+    with sync_playwright() as playwright:
+        browser = playwright.chromium.launch(executable_path=chromium, args=["--disable-quic"])
+
+        def open_page(url, width=1200):
+            page = browser.new_page(offline=True, viewport={"width": width, "height": 900})
+            page.on("console", lambda said: said.type == "error" and trouble.append(said.text))
+            page.on("pageerror", trouble.append)
+            page.on("dialog", trouble.append)
+            page.on(
+                "request", lambda r: r.url.startswith(("file:", "data:")) or trouble.append(r.url)
+            )
+            page.goto(url if "://" in url else Path(url).absolute().as_uri())
+            return page
+
+        yield open_page
+        browser.close()
+    assert not trouble
+
+
+def cells(page, table):
+    script = "rows => rows.map(row => [...row.cells].map(cell => cell.textContent))"
+    return {name: rest for name, *rest in page.locator(f"#{table} tbody tr").evaluate_all(script)}
+
+
+def lines(page, plot):
+    script = "plot => plot.data.filter(t => t.mode == 'lines+markers').map(t => t.y)"
+    return page.locator(f"#{plot}").evaluate(script)
+
+
+def test_the_page_shows_the_numbers_of_study_csv_as_the_selection_changes(skyline, browse):
+    for seed, (model, temp) in enumerate(
+        (m, t) for m in ("A", "Llama-3 8B", HOSTILE) for t in (0.2, 1.0)
+    ):
+        write_synthetic_run(Path(f"runs/{seed}"), model, temp, synthetic_table(30, 8, 0.9, seed))
+    skyline("tables", "runs", "--out", "out")
+    skyline("report", "runs", "--out", "report.html", "--published")
+    study = pd.read_csv("out/study.csv")
+
+    def rows(**wanted):
+        return study[(study[list(wanted)] == pd.Series(wanted)).all(axis=1)]
+
+    def texts(**wanted):
+        return [f"{r.value:.3f} [{r.lo:.3f}, {r.hi:.3f}]" for r in rows(**wanted).itertuples()]
+
+    page = browse("report.html")
+    for k, model in ((0, "A"), (2, HOSTILE), (3, "Llama-3 8B")):
+        page.select_option("[data-state=k]", str(k))
+        page.locator("#public-test [data-state=model]").select_option(model)
+        pooled = {"model": model, "difficulty": "all", "metric": "skyline"}
+        assert cells(page, "public-test-table")[model] == texts(**pooled, k=k)
+        assert cells(page, "no-error-table")[model] == texts(**pooled, potential="no_error")
+        hard = {"model": model, "difficulty": "hard", "metric": "z", "k": k}
+        assert cells(page, "public-test-difficulty-table")["Z, hard"] == texts(**hard)
+        assert lines(page, "public-test-difficulty-z")[2] == pytest.approx(
+            list(rows(**hard)["value"]), abs=1e-4
+        )
+    assert "0.131 is" in cells(page, "no-error-published")["Llama-3 8B"][0]
+    assert "problem set differs" in page.inner_text("header") and not page.locator("img").count()
+
+    page.locator("#public-test .legend button", has_text="Llama").click()
+    alone = pytest.approx(list(rows(**pooled, k=3)["value"]), abs=1e-4)
+    assert lines(page, "public-test-skyline") == [alone]
+    page.locator("#public-test-skyline .point").first.hover(force=True)
+    assert "valid of 240 rollouts" in page.locator("#public-test-skyline .hovertext").text_content()
+    page.select_option("[data-state=axis]", "tokens")
+    assert lines(page, "budget-accuracy")[0][0] == pytest.approx(
+        rows(model=model, metric="pass_at_1", difficulty="all", k=0, temp=1)["value"].item(),
+        abs=1e-4,
+    )
+
+    again = browse(page.url, width=380)
+    assert again.input_value("[data-state=k]") == "3" and lines(again, "public-test-skyline") == [
+        alone
+    ]
+    assert again.evaluate("document.documentElement.scrollWidth") <= 380
+
+
+def test_the_published_figures_alone_are_labelled_as_such(skyline, browse):
+    skyline("report", "published", "--out", "report.html")
+    page = browse("report.html")
+    assert "without intervals" in page.inner_text("header")
+    table = cells(page, "no-error-table")
+    assert (
+        table["Llama-3 8B"][:2] == ["0.138", "0.131"] and table["Llama-3.2 1B Instruct"][3] == "–"
+    )
+    assert len(table) == 12

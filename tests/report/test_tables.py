@@ -1,0 +1,98 @@
+import shutil
+from pathlib import Path
+
+import pandas as pd
+import pytest
+
+from skyline import load_study
+from skyline.report import formats
+from skyline.report.tables import Table
+from tests.support import data
+from tests.support.data import RIGHT, given, metrics, problem_row
+from tests.support.synthetic import synthetic_table, write_synthetic_run
+
+PROGRAMS = {"a": [RIGHT, data.WRONG_IN_PRIVATE, data.CRASHES], "b": [RIGHT, data.WRONG_ON_ONE, ""]}
+
+
+def test_one_run_gives_every_potential_exactly_as_its_own_run_does(skyline):
+    overrides = given(PROGRAMS, problems=[problem_row("a"), problem_row("b", difficulty="hard")])
+    skyline("run", *overrides, "potential=no_error", "hydra.run.dir=runs/a")
+    result = skyline("tables", "runs", "--out", "out")
+    study = pd.read_csv("out/study.csv")
+    assert list(study) == [
+        "model",
+        "potential",
+        "k",
+        "difficulty",
+        "temp",
+        "metric",
+        "value",
+        "lo",
+        "hi",
+    ]
+    assert len(study) == 4 * 3 * 3 and "T=unknown" in result.out
+    for k in range(3):
+        skyline("run", *overrides, f"k={k}", "hydra.run.dir=own")
+        for row in study[study["k"] == k].itertuples():
+            own = metrics("own")["by_difficulty"].get(row.difficulty, metrics("own"))
+            assert [row.value, row.lo, row.hi] == pytest.approx(
+                [own[row.metric + s] for s in ("", "_lo", "_hi")]
+            )
+    assert Path("out/figures/public_test_k2.pdf").read_bytes().startswith(b"%PDF")
+    assert Path("out/figures/no_error.png").read_bytes().startswith(b"\x89PNG")
+    assert "\\toprule" in Path("out/tables.tex").read_text()
+
+
+def test_runs_that_differ_are_not_merged_and_the_option_that_selects_is_named(skyline):
+    skyline("run", *given(PROGRAMS), "hydra.run.dir=runs/a")
+    skyline("run", *given(PROGRAMS, "other"), "harness=process", "hydra.run.dir=runs/b")
+    refusal = skyline("tables", "runs", "--out", "out", status=1).err
+    assert "--where harness=official" in refusal and "--where harness=process" in refusal
+    assert set(load_study("runs", where={"harness": "process"})["model"]) == {"other"}
+
+    skyline("run", *given(PROGRAMS, "other"), "problems.ids=a", "hydra.run.dir=runs/b")
+    assert "--common-problems" in skyline("report", "runs", "--out", "r.html", status=1).err
+    study = load_study("runs", common_problems=True).query("k == 0 and metric == 'skyline'")
+    assert set(study["value"]) == {0.5} and set(study["model"]) == {"model", "other"}
+
+
+def test_the_newest_repeat_counts_and_unfinished_or_damaged_runs_are_listed(skyline):
+    for name, model, temp, skill in [
+        ("old", "A", 0.2, 1),
+        ("new", "A", 0.2, 0),
+        ("b", "B", 0.8, 1),
+    ]:
+        write_synthetic_run(Path("runs", name), model, temp, synthetic_table(12, 5, skill, seed=0))
+    Path(shutil.copytree("runs/b", "runs/cut"), "metrics.json").unlink()
+    write_synthetic_run(Path("runs/torn"), "C", 0.8, synthetic_table(12, 5, 1, seed=0))
+    Path("runs/torn/rollouts.parquet").write_bytes(b"PAR1")
+    result = skyline("tables", "runs", "--out", "out")
+    for said in (
+        "runs/cut (B T=0.8): unfinished",
+        "newest counts: A at 0.2 from runs/new",
+        "Skipped runs/torn",
+    ):
+        assert said in result.err and said in Path("out/tables.md").read_text()
+    assert "| A | 0.000 [0.000, 0.000]* | – |" in Path("out/tables.md").read_text()
+
+
+def test_against_the_published_figures(skyline):
+    write_synthetic_run(Path("runs/a"), "Llama-3 8B", 0.2, synthetic_table(60, 10, 0.5, seed=0))
+    assert "problem set differs" in skyline("tables", "runs", "--out", "out", "--published").err
+    found = pd.read_csv("out/against_published.csv")
+    first = found.query("potential == 'no_error' and difficulty == 'all'").iloc[0]
+    assert first["published"] == 0.131 and first["difference"] == pytest.approx(
+        first["value"] - 0.131
+    )
+    inside = (found["lo"] - 0.0005 <= found["published"]) & (
+        found["published"] <= found["hi"] + 0.0005
+    )
+    assert found["in_interval"].equals(inside) and inside.any() and not inside.all()
+
+
+def test_names_stay_text():
+    name = "=1+<b>_x_|50% & \\input{y}"
+    table = Table(name, ["model", "T=0"], [[name, "–"]], 1)
+    assert "| =1+&lt;b&gt;\\_x\\_\\|50% &amp; \\\\input{y} |" in formats.markdown([table], [])
+    assert r"\_x\_\textbar{}50\% \& \textbackslash{}input\{y\} & --" in formats.latex([table], [])
+    assert formats.csv_text(["a", "b"], [[name, -0.5]]).splitlines()[1] == f"'{name},-0.5"

@@ -1,0 +1,123 @@
+import json
+import shutil
+from pathlib import Path
+
+import pytest
+
+from skyline import SkylineError, load_problems
+from skyline.sampling.extraction import extract_code
+from skyline.sampling.official import find_package, official_prompts
+from skyline.sampling.prompts import Prompt, default_prompt
+from skyline.sampling.sampler import base_seed
+from skyline.sampling.tokenizer import Tokenizer
+
+
+@pytest.mark.parametrize(
+    "output",
+    [
+        "",
+        "x = 1",
+        "```python\nx = 1",
+        "a\n```python\nx = 1\n```\nb",
+        "```\na\n```\nUse:\n```\nb\n```",
+        "``` a ```\n b \n```",
+    ],
+)
+def test_extraction_is_the_official_one(output):
+    from livecodebench.lm_styles import LMStyle
+    from livecodebench.utils.extraction_utils import extract_code as official
+
+    assert extract_code(output, chat=True) == official(output, LMStyle.LLaMa3)
+    assert extract_code(output, chat=False) == official(output, LMStyle.GenericBase)
+
+
+def test_only_base_models_stop_at_a_heading():
+    for problem in load_problems("starter"):
+        chat, base = (default_prompt(problem, kind, code_only=False) for kind in (True, False))
+        assert (chat.stop, base.stop) == (None, "###")
+        assert problem.statement in base.text and problem.statement in chat.messages[0][1]
+
+
+def test_a_fence_that_we_open_is_closed_only_if_the_model_closed_it():
+    prompt = default_prompt(load_problems("starter").by_id["shout"], chat=True, code_only=True)
+    assert extract_code(prompt.output("x = 1\n", hit_stop_string=True), chat=True) == "x = 1"
+    assert extract_code(prompt.output("x = 1\n", hit_stop_string=False), chat=True) == ""
+
+
+def test_official_prompts_come_from_the_users_copy():
+    problems = load_problems("starter", ids=["shout", "mirror_word"]).problems
+    example = json.loads(
+        (find_package(None) / "prompts/few_shot_examples/generation/func.json").read_text()
+    )
+    base, _ = official_prompts(problems, False, "GenericBase", None)
+    assert example[0]["answer"] in base.text and problems[0].starter_code in base.text
+    assert base.stop == "###"
+    for style in ("CodeQwenInstruct", "DeepSeekCodeInstruct"):
+        _, prompt = official_prompts(problems, True, style, None)
+        assert problems[1].statement in prompt.text and prompt.stop is None
+    _, llama = official_prompts(problems, True, "LLaMa3", None)
+    assert [role for role, _ in llama.messages] == ["system", "user"]
+    assert llama.template_from == "meta-llama/Meta-Llama-3-8B-Instruct"
+
+
+def test_a_checkout_is_used_from_its_own_folder():
+    Path("checkout/lcb_runner/prompts").mkdir(parents=True)
+    Path("checkout/lcb_runner/example").write_text("synthetic ")
+    Path("checkout/lcb_runner/lm_styles.py").write_text("LMStyle = {'GenericBase': 0}")
+    Path("checkout/lcb_runner/prompts/code_generation.py").write_text(
+        "def format_prompt_generation(q, _): return open('lcb_runner/example').read() + q.question_content"
+    )
+    problems = load_problems("starter", limit=1).problems
+    assert (
+        official_prompts(problems, False, None, "checkout")[0].text
+        == "synthetic " + problems[0].statement
+    )
+    with pytest.raises(SkylineError, match="pip install"):
+        official_prompts(problems, False, None, "elsewhere")
+
+
+def test_seeds_are_far_apart():
+    seeds = sorted(
+        base_seed(s, m, t, q) for s in (0, 1) for m in "ab" for t in (0.2, 1) for q in "xy"
+    )
+    assert min(b - a for a, b in zip(seeds, seeds[1:], strict=False)) > 10**9
+    assert base_seed(0, "a", 1, "x") == base_seed(0, "a", 1.0, "x")
+
+
+def altered(smol, tmp_path, config, tokenizer):
+    for name, changes in (("tokenizer_config.json", config), ("tokenizer.json", tokenizer)):
+        (tmp_path / name).write_text(json.dumps(json.loads((smol / name).read_text()) | changes))
+    shutil.copy(smol / "config.json", tmp_path)
+    return Tokenizer(tmp_path)
+
+
+@pytest.mark.slow
+def test_a_prompt_has_one_bos_and_no_date_of_today(smol, tmp_path):
+    bos = "<|im_start|>"
+    parts = [{"SpecialToken": {"id": bos, "type_id": 0}}, {"Sequence": {"id": "A", "type_id": 0}}]
+    special = {bos: {"id": bos, "ids": [1], "tokens": [bos]}}
+    adds_bos = {
+        "type": "TemplateProcessing",
+        "single": parts,
+        "pair": parts,
+        "special_tokens": special,
+    }
+    config = {"chat_template": "{{ bos_token }}{{ strftime_now('%Y') }} {{ date_string }}"}
+    tokenizer = altered(
+        smol,
+        tmp_path,
+        config | {"tokenizer_class": "PreTrainedTokenizerFast"},
+        {"post_processor": adds_bos},
+    )
+    for prompt in (Prompt(text="a"), Prompt(messages=(("user", "a"),))):
+        tokens, text = tokenizer.encode(prompt)
+        assert tokens[0] == 1 and tokens.count(1) == 1
+    assert text == "2024 26 Jul 2024"
+    assert Tokenizer(smol).is_chat() and not tokenizer.is_chat()
+
+
+@pytest.mark.slow
+def test_a_tokenizer_that_drops_whitespace_is_refused(smol, tmp_path):
+    drops = {"normalizer": {"type": "Replace", "pattern": {"String": "  "}, "content": ""}}
+    with pytest.raises(SkylineError, match="indented code"):
+        altered(smol, tmp_path, {"tokenizer_class": "PreTrainedTokenizerFast"}, drops)

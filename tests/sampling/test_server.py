@@ -1,0 +1,108 @@
+"""The client's side, against a stand-in. test_vllm.py runs it against a real `vllm serve`."""
+
+import threading
+from pathlib import Path
+
+import pytest
+
+from tests.support.data import (
+    RIGHT,
+    metrics,
+    problem_row,
+    rollouts,
+    stored_rollouts,
+    until,
+    write_rows,
+)
+from tests.support.loopback import serving
+
+pytestmark = pytest.mark.slow
+
+KEY = "synthetic-key-123"
+
+
+def completion(body):
+    text = f"```python\n{RIGHT}  # {body['seed']}\n```"
+    choice = {"text": text, "finish_reason": "stop", "logprobs": {"token_logprobs": [-1, -0.5]}}
+    return 200, {}, {"choices": [choice], "usage": {"completion_tokens": 2}}
+
+
+@pytest.fixture
+def run(skyline, smol, monkeypatch):
+    monkeypatch.setenv("OPENAI_API_KEY", KEY)
+    write_rows("p.jsonl", [problem_row("a"), problem_row("b", question_content="Double it.")])
+    fixed = [
+        "model=smol135m",
+        "backend=server",
+        "problems.path=p.jsonl",
+        "n=3",
+        "hydra.run.dir=run",
+    ]
+    return lambda url, *more, **status: skyline(
+        "run", *fixed, f"backend.url={url}", *more, **status
+    )
+
+
+def test_requests_are_plain_concurrent_and_retried_and_the_key_is_kept_nowhere(run):
+    seen, together = [], threading.Barrier(6, timeout=60)
+
+    def respond(request, body):
+        seen.append(body)
+        assert (request.path, request.headers["Authorization"]) == (
+            "/v1/completions",
+            f"Bearer {KEY}",
+        )
+        if [earlier["seed"] for earlier in seen].count(body["seed"]) == 1:
+            together.wait()
+            return (429, 503)[body["seed"] % 2], {}, {}
+        return completion(body)
+
+    with serving(respond) as url:
+        result = run(url, "temp=0.7", "wandb.mode=offline")
+    plain = {"temperature": 0.7, "top_p": 1, "top_k": -1, "repetition_penalty": 1, "stop": None}
+    assert len(seen) == 12 and all(plain.items() <= body.items() for body in seen)
+    table = rollouts("run")
+    assert table["correct"].all() and (table["logprob"] == -1.5).all()
+    assert all(str(seed) in code for seed, code in zip(table["seed"], table["code"], strict=True))
+    assert KEY not in result.out + result.err
+    assert not any(
+        KEY.encode() in file.read_bytes() for file in Path().rglob("*") if file.is_file()
+    )
+
+
+def test_a_failure_keeps_what_was_sampled_and_does_not_echo_the_key(run):
+    def respond(_, body):
+        return (
+            (401, {}, {"error": f"bad key {KEY}"})
+            if "Double" in body["prompt"]
+            else completion(body)
+        )
+
+    with serving(respond) as url:
+        refusal = run(url, "backend.concurrency=1", status=1).err
+    assert "OPENAI_API_KEY" in refusal and KEY not in refusal
+    assert len(stored_rollouts()) == 3
+    assert "No answer from" in run(url, "backend.retries=0", status=1).err
+    with serving(lambda _, body: completion(body)) as url:
+        assert "Sampling: 3/3" in run(url).err
+    assert metrics("run")["n_correct"] == 6
+
+
+def test_grading_starts_while_sampling_goes_on(run):
+    def respond(_, body):
+        if "Double" in body["prompt"]:  # Held back until the first problem has a verdict.
+            until(lambda: list(Path("outputs/store/outcomes").glob("*/*/*.parquet")), 60)
+        return completion(body)
+
+    with serving(respond) as url:
+        run(url, "backend.batch_size=3", "backend.retries=0")
+    assert metrics("run")["n_correct"] == 6
+
+
+def test_stages_run_apart(run):
+    with serving(lambda _, body: completion(body)) as url:
+        assert "stage=sample first" in run(url, "stage=grade", status=1).err
+        run(url, "stage=sample")
+    assert not Path("run/metrics.json").exists()
+    run(url, "stage=grade")
+    assert metrics("run")["n_rollouts"] == 6

@@ -1,0 +1,41 @@
+"""What an earlier release stored must open whole. Never change a fixture: add one."""
+
+import shutil
+from pathlib import Path
+
+import pandas as pd
+import pytest
+
+from skyline import load_study
+from tests.support.data import ROOT, finish, metrics, rollouts, start
+
+CELL = ["model=smol135m", "problems=starter", "problems.limit=3", "n=2", "max_tokens=24"]
+CELL += ["temp=0.4", "backend=transformers", "prompt.code_only=true"]
+
+
+@pytest.fixture(
+    params=sorted((ROOT / "tests" / "data").glob("format-*")), ids=lambda path: path.name
+)
+def old(request):
+    return Path(shutil.copytree(request.param, "old"))
+
+
+def test_the_store_still_serves_its_cell_with_no_model_and_no_network(old):
+    overrides = [*CELL, f"store={old}/store", "hydra.run.dir=run"]
+    assert "Sampling" not in finish(start("run", *overrides, HF_HUB_OFFLINE="1", HF_HOME="empty"))
+    pd.testing.assert_frame_equal(rollouts("run"), rollouts(old / "sweep" / "0"))
+    assert len(pd.read_parquet(next(old.glob("store/cells/*/rollouts")))) == 6
+
+
+def test_the_run_folder_which_is_also_the_artifact_still_opens(old, skyline):
+    study = load_study(old).query("k == 0 and difficulty == 'all' and metric == 'z'")
+    assert study["value"].item() == metrics(old / "sweep" / "0")["z"]
+    assert "Metrics: identical" in skyline("reproduce", old / "sweep" / "0", "--regrade").out
+    assert "done" in skyline("status", old / "sweep").out
+
+
+def test_a_newer_format_is_refused(old, skyline):
+    for path in (old / "store" / "store.json", old / "sweep" / "0" / "run.json"):
+        path.write_text(path.read_text().replace('"format": ', '"format": 99'))
+    assert "newer Skyline" in skyline("run", *CELL, f"store={old}/store", status=1).err
+    assert "newer Skyline" in skyline("show", old / "sweep" / "0", status=1).err

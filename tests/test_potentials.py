@@ -1,0 +1,60 @@
+import math
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from skyline.grading.verdict import Verdict
+from skyline.potentials import Evidence, NoError, PublicTest, Soft
+from skyline.results.cell import Cell
+from skyline.results.table import generations_table, weigh, with_verdicts, with_weights
+from skyline.stats.estimates import pooled
+
+OUTCOMES = st.sampled_from(["passed"] * 3 + ["wrong", "timeout", "error:X", "nothing_to_call"])
+ROLLOUTS = st.lists(
+    st.tuples(st.sampled_from("abc"), st.lists(OUTCOMES, min_size=3, max_size=3), st.booleans()),
+    min_size=1,
+)
+
+
+def table_of(rollouts):
+    """Problems a, b and c have one, two and three public tests."""
+    rows = [SimpleNamespace(question_id=q, sample=0, output=None, code="x") for q, _, _ in rollouts]
+    verdicts = []
+    for name, outcomes, passes_private in rollouts:
+        public = tuple(outcomes[: "abc".index(name) + 1])
+        verdicts.append(
+            Verdict(passes_private and set(public) == {"passed"}, True, public, None, None)
+        )
+    problems = SimpleNamespace(by_id=dict.fromkeys("abc", SimpleNamespace(difficulty="easy")))
+    return with_weights(with_verdicts(generations_table(rows), verdicts, problems), NoError())
+
+
+@given(ROLLOUTS)
+def test_the_identity_the_nesting_and_monotonicity_in_k(rollouts):
+    table = table_of(rollouts)
+    cell, z = Cell(table), {}
+    for _, k, weights in cell.standard_weights(max_k=3):
+        assert (weights == weigh(table, NoError() if k is None else PublicTest(k))).all()
+        found = {name: e.value for name, e in pooled(cell.rollouts.count(weights)).items()}
+        z[k] = found["z"]
+        assert found["pass_at_1"] == pytest.approx(z[k] * np.nan_to_num(found["skyline"]))
+        assert sum(cell.rejections(weights).values()) == pytest.approx(1 - z[k])
+    assert found["pass_at_1"] <= z[0] <= z[None]
+    assert z[0] <= z[1] <= z[2] <= z[3] == 1
+
+
+def test_the_edges():
+    def weight(potential, *outcomes, parses=True):
+        return potential.weight(Evidence("x", parses, outcomes))
+
+    assert weight(NoError(), "wrong", "passed") == weight(NoError()) == 1
+    assert weight(NoError(), "passed", "timeout") == weight(NoError(), parses=False) == 0
+    assert weight(NoError(), "nothing_to_call") == 1
+    assert weight(NoError(require_callable=True), "nothing_to_call") == 0
+    assert weight(PublicTest(9)) is None and weight(Soft()) is None
+    assert weight(Soft(), "wrong", "error:X", "passed") == math.exp(-4)
+    assert weight(Soft(), *["wrong"] * 6) == math.exp(-10)
+    assert weight(Soft(penalty=1, floor=-1.5), "wrong", "wrong") == math.exp(-1.5)
