@@ -52,14 +52,14 @@ def main():
         )
         each = (many.seconds - few.seconds) / 1999 * 1000
         floor = sandboxed_fork_ms(folder)
-        print(
-            f"a trivial program: {each:.2f} ms, {each / floor:.2f}x a sandboxed fork ({floor:.2f} ms)"
-        )
+        print(f"a trivial program: {each:.2f} ms; a sandboxed fork: {floor:.2f} ms", end="; ")
+        print(f"ratio {each / floor:.2f}")
 
         one, ten = grade(folder, small, 6_000, 10), grade(folder, small, 60_000, 100)
         print(
             f"6,000 rollouts: {one.seconds:.1f} s, {one.peak_mb:.0f} MB; 60,000: "
-            f"{ten.seconds / one.seconds:.1f}x the time, {ten.peak_mb / one.peak_mb:.2f}x the memory",
+            f"{ten.seconds / one.seconds:.1f}x the time, "
+            f"{ten.peak_mb / one.peak_mb:.2f}x the memory",
             flush=True,
         )
 

@@ -45,8 +45,8 @@ def load_problems(
 ) -> ProblemSet:
     """Load a file, a folder, a release such as "release_v4", or "starter".
 
-    The filters are the `problems.*` config keys. The result has a length, and iterates over problems
-    with `question_id`, `title`, `statement`, `starter_code`, `difficulty` and `public_tests`.
+    The filters are the `problems.*` config keys. The result has a length, and iterates over
+    problems with `question_id`, `title`, `statement`, `difficulty` and `public_tests`.
     """
     chosen = ProblemSettings(
         start_date=start_date,
@@ -165,7 +165,7 @@ def plot(
     k: int = 0,
     difficulty: str = "all",
 ) -> "Figure":
-    """A Matplotlib figure of "skyline", "z" or "pass_at_1" against temperature, a line per model."""
+    """A Matplotlib figure of "skyline", "z" or "pass_at_1" against temperature, by model."""
     from skyline.report.figures import against_temperature
 
     return against_temperature(

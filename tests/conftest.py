@@ -17,7 +17,7 @@ settings.load_profile("seeded")
 
 @pytest.fixture(scope="session", autouse=True)
 def _isolated(tmp_path_factory):
-    """No test sees the user's logins or caches, or can reach W&B. Models stay in the hub's cache."""
+    """No test sees the user's logins or caches, or can reach W&B. Models stay cached."""
     home = tmp_path_factory.mktemp("home")
     for name in [name for name in os.environ if name.startswith(("WANDB_", "OPENAI_"))]:
         del os.environ[name]

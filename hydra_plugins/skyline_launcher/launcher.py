@@ -1,4 +1,4 @@
-"""The launcher behind --multirun. Every Hydra app in the environment imports this: keep it light."""
+"""The launcher behind --multirun. Every Hydra app that is installed imports this: keep it light."""
 
 from collections.abc import Sequence
 from typing import Any

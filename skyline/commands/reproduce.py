@@ -92,9 +92,8 @@ def _compare(before: dict[str, Any], original: RunFolder | None, repeat: RunFold
         for metric, name in METRIC_NAMES.items()
     )
     show_table("", ["", "then", "now", "each in the other's interval"], rows)
-    say(
-        f"\nThe estimates {'agree' if all(agree.values()) else 'do not agree'} within their intervals."
-    )
+    verdict = "agree" if all(agree.values()) else "do not agree"
+    say(f"\nThe estimates {verdict} within their intervals.")
     return int(not all(agree.values()))
 
 

@@ -22,7 +22,12 @@ Task = Callable[[Worker], None]
 """Safe to run again after a GraderFault."""
 
 _ATTEMPTS = 3
-_CANARY = "import threading, zlib\nt = threading.Thread(target=print, args=[input()])\nt.start()\nt.join()"
+_CANARY = """
+import threading, zlib
+thread = threading.Thread(target=print, args=[input()])
+thread.start()
+thread.join()
+"""
 _CANARY_SUITE = Suite("canary", None, [Example("ok", "ok")], 0, "", RowLocation("", 0, 0))
 
 

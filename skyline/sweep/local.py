@@ -118,6 +118,8 @@ class LocalQueue:
         share = cores or self._launcher.cores or max(1, self._cores * n_gpus // len(self._gpus))
         environment = {"CUDA_VISIBLE_DEVICES": ",".join(free[:n_gpus]), CORES_VARIABLE: str(share)}
         job = Job(self._sweep, cells, samples, not samples, not samples, environment, os.getpid())
+        for cell in cells if samples else ():  # No longer waiting, if it was.
+            self._sweep.write_status(cell.index, Status(states.QUEUED))
         executor = submitit.LocalExecutor(self._sweep.submitit)
         executor.update_parameters(timeout_min=_FOR_EVER_MIN, stderr_to_stdout=True)
         # submitit's controller inherits the block, and so prints no traceback on Ctrl-C.

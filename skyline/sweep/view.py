@@ -90,7 +90,6 @@ def show_sweep(sweep: SweepFolder, statuses: list[Status]) -> int:
             say(f"  Log: {path}")
     say(f"\nSweep: {sweep.path}")
     if unsynced:
-        say(
-            f"Some runs are not in W&B. Upload them with: skyline sync {shlex.quote(str(sweep.path))}"
-        )
+        sync = shlex.join(["skyline", "sync", str(sweep.path)])
+        say(f"Some runs are not in W&B. Upload them with: {sync}")
     return len(failed)

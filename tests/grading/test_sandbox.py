@@ -16,7 +16,7 @@ pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="the sandbox nee
 
 CHECKS = Path(__file__).with_name("guard_checks.py")
 NOBODY = 65534
-# Runs its arguments under a kernel that answers "no such call" for Landlock, as one before 5.13 does.
+# Runs its arguments with "no such call" as the answer for Landlock, as before Linux 5.13.
 OLD_KERNEL = [
     sys.executable,
     "-c",
@@ -102,7 +102,8 @@ def test_a_missing_guard_is_real_said_once_recorded_and_can_be_fatal():
         ("import os; os.closerange(0, 99)\nwhile True: pass", "timeout"),
         ("x = []\nwhile True: x.append(bytes(2**27))", "error:MemoryError"),
         (
-            "import _thread, time\n_thread.stack_size(2**16)\nwhile 1: _thread.start_new_thread(time.sleep, (9,))",
+            "import _thread, time\n_thread.stack_size(2**16)\n"
+            "while 1: _thread.start_new_thread(time.sleep, (9,))",
             "error:ThreadLimit",
         ),
     ],
@@ -119,7 +120,10 @@ def test_an_unruly_program_gets_a_verdict_and_the_next_is_unaffected(
 
 
 def test_a_program_cannot_report_its_own_success(verdicts):
-    forged = "import os\nfor fd in range(3, 9):\n try: os.write(fd, b'O\\6' + bytes(7) + b'passed')\n except OSError: pass"
+    forged = (
+        "import os\nfor fd in range(3, 9):\n"
+        " try: os.write(fd, b'O\\6' + bytes(7) + b'passed')\n except OSError: pass"
+    )
     assert [verdict.failure for verdict in verdicts(forged)] == ["error:Error"]
 
 

@@ -125,7 +125,8 @@ SCRIPTS = [
 ]
 MODULES = [
     "class Solution:\n    def f(self, n):\n        {body}",
-    "class Solution:\n    calls = []\n    def f(self, n):\n        self.calls.append(n); n = self.calls[0]\n        {body}",
+    "class Solution:\n    calls = []\n    def f(self, n):\n"
+    "        self.calls.append(n); n = self.calls[0]\n        {body}",
     "def f(n):\n    {body}",
     "from __future__ import annotations\ndef f(n):\n    {body}",
     "def f(n):\n    {body}\nif __name__ == '__main__':\n    print(1 / 0)",

@@ -1,5 +1,6 @@
 import json
 import shutil
+from itertools import pairwise
 from pathlib import Path
 
 import pytest
@@ -65,7 +66,8 @@ def test_a_checkout_is_used_from_its_own_folder():
     Path("checkout/lcb_runner/example").write_text("synthetic ")
     Path("checkout/lcb_runner/lm_styles.py").write_text("LMStyle = {'GenericBase': 0}")
     Path("checkout/lcb_runner/prompts/code_generation.py").write_text(
-        "def format_prompt_generation(q, _): return open('lcb_runner/example').read() + q.question_content"
+        "def format_prompt_generation(q, _):\n"
+        "    return open('lcb_runner/example').read() + q.question_content"
     )
     problems = load_problems("starter", limit=1).problems
     assert (
@@ -80,7 +82,7 @@ def test_seeds_are_far_apart():
     seeds = sorted(
         base_seed(s, m, t, q) for s in (0, 1) for m in "ab" for t in (0.2, 1) for q in "xy"
     )
-    assert min(b - a for a, b in zip(seeds, seeds[1:], strict=False)) > 10**9
+    assert min(b - a for a, b in pairwise(seeds)) > 10**9
     assert base_seed(0, "a", 1, "x") == base_seed(0, "a", 1.0, "x")
 
 

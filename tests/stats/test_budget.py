@@ -25,7 +25,8 @@ def enumerated(weights, correct, m):
 
 @pytest.mark.parametrize("n", range(1, 7))
 def test_the_estimators_equal_enumeration_over_subsets(n):
-    for v, c, m in ((v, c, m) for v in range(n + 1) for c in range(v + 1) for m in range(1, n + 1)):
+    cases = [(v, c, m) for v in range(n + 1) for c in range(v + 1) for m in range(1, n + 1)]
+    for v, c, m in cases:
         counts, valid, correct = counts_of([n], [v], [c]), np.arange(n) < v, np.arange(n) < c
         assert rejection_accuracy(counts, m)[0] == pytest.approx(
             enumerated(valid * 1.0, correct, m)

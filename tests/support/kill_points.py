@@ -1,7 +1,7 @@
 """Run a command unbroken; then, in new folders, kill it at point after point and resume it.
 
-Points are each file that it writes, half written, and seeded moments in between. Prints the folders'
-names. Every attempt is a fork of this process, which spares it the imports.
+Points are each file that it writes, half written, and seeded moments in between. Prints the
+folders' names. Every attempt is a fork of this process, which spares it the imports.
 """
 
 import json

@@ -8,7 +8,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 @contextmanager
 def serving(respond):
-    """`respond(request, body)` returns a status, headers, and bytes or JSON data. Yields the URL."""
+    """`respond(request, body)` returns a status, headers, and bytes or JSON data. Yields a URL."""
 
     class Handler(BaseHTTPRequestHandler):
         def answer(self):

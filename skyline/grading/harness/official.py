@@ -7,7 +7,6 @@ import sys
 from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
-from io import StringIO
 from types import ModuleType
 from typing import Any
 
@@ -76,6 +75,7 @@ def _on_alarm(*_: object) -> None:
 def prepare(rules: Rules) -> Body:
     module = namespace.implicit_imports()
     signal.signal(signal.SIGALRM, _on_alarm)
+    signal.signal(signal.SIGPROF, partial(_cap_output, rules.output_mb * 2**20))
     sys.setrecursionlimit(namespace.RECURSION_LIMIT)
     return partial(_serve, rules, module, namespace.disable_as_official(module))
 
@@ -96,7 +96,7 @@ def _serve(rules: Rules, module: ModuleType, enable: Callable[[], None], link: C
             return
         link.send(channel.LOADED)
         while True:
-            (_call if job.func_name else _feed)(rules, function, link)
+            _call(rules, function, link) if job.func_name else _feed(function, link)
     except TimeoutException:
         outcome = TIMEOUT
     except BaseException as failure:
@@ -113,21 +113,21 @@ def _call(rules: Rules, function: Callable[..., Any], link: Channel) -> None:
     link.send(channel.OUTCOME, PASSED if passed else WRONG)
 
 
-def _feed(rules: Rules, function: Callable[..., Any], link: Channel) -> None:
+def _feed(function: Callable[..., Any], link: Channel) -> None:
     with redirected(channel.decode(link.receive())) as printed:
-        _cap_output(printed, rules.output_mb * 2**20, link)
+        _watched[:] = printed, link
+        signal.setitimer(signal.ITIMER_PROF, 0.05, 0.05)
         with suppress(SystemExit):
             function()
     link.send(channel.ANSWER, printed.getvalue())
 
 
-def _cap_output(printed: StringIO, limit: int, link: Channel) -> None:
-    """Look at the output's size on a CPU timer, which costs `print` nothing."""
+_watched: list[Any] = []
 
-    def check(*_: object) -> None:
-        if printed.tell() > limit:
-            link.send(channel.OUTCOME, OUTPUT_LIMIT)
-            os._exit(1)
 
-    signal.signal(signal.SIGPROF, check)
-    signal.setitimer(signal.ITIMER_PROF, 0.05, 0.05)
+def _cap_output(limit: int, *_: object) -> None:
+    """Called by a CPU timer, which costs `print` nothing."""
+    printed, link = _watched
+    if printed.tell() > limit:
+        link.send(channel.OUTCOME, OUTPUT_LIMIT)
+        os._exit(1)
