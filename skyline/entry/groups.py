@@ -6,7 +6,7 @@ from pathlib import Path
 
 from hydra.core.config_store import ConfigStore
 from hydra.core.override_parser.overrides_parser import OverridesParser
-from hydra.errors import OverrideParseException
+from hydra.errors import HydraException
 
 import skyline
 from skyline.digest import digest
@@ -46,7 +46,7 @@ def rewrite(argument: str) -> str:
     if key := _FREE_TEXT.match(argument):
         try:
             OverridesParser.create().parse_override(argument)
-        except OverrideParseException:  # A path with brackets, "=" or letters beyond ASCII.
+        except HydraException:  # A path with brackets, "=" or letters beyond ASCII.
             value = argument[key.end() :].replace("'", r"\'")
             return f"{key[0]}'{value}'"
     return argument

@@ -45,8 +45,8 @@ def read_records(path: Path) -> Iterator[Record]:
     except UnicodeError:
         raise SkylineError(f"{path}: {_SAVE_AS_UTF8}.") from None
     except (OSError, EOFError, zlib.error) as error:
-        cause = getattr(error, "strerror", None) or first_line(error)
-        raise SkylineError(f"Cannot read {path}: {cause}.") from None
+        reason = getattr(error, "strerror", None) or first_line(error)
+        raise SkylineError(f"Cannot read {path}: {reason}.") from None
 
 
 def _rows(path: Path) -> Iterator[_Row]:

@@ -115,6 +115,8 @@ class Execution:
 
     def exit_outcome(self) -> str:
         status = self.wait()
+        if self._alarmed:
+            return TIMEOUT
         if status < 0 and -status in set(signal.Signals):
             return error(signal.Signals(-status).name)
         return error("SystemExit")

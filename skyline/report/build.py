@@ -72,7 +72,7 @@ def _fetch(
     def newest_readable(
         repeats: list[FoundRun],
     ) -> tuple[tuple[FoundRun, RunFolder] | None, list[str]]:
-        lines = []
+        lines: list[str] = []
         for run in repeats:
             try:
                 folder = run.fetch()

@@ -67,7 +67,7 @@ def against_temperature(
             look |= {"linestyle": "--", "markerfacecolor": "white"} if style.dashed else {}
             for _, part in rows.groupby(rows["temp"].isna()):
                 x = part["temp"].fillna(unknown_at)
-                lines[str(model)] = axes.plot(x, part["value"], linewidth=1.4, **look)[0]  # type: ignore[arg-type]
+                lines[str(model)] = axes.plot(x, part["value"], linewidth=1.4, **look)[0]
                 if len(part) > 1:
                     axes.fill_between(
                         x, part["lo"], part["hi"], color=style.colour, alpha=0.12, lw=0

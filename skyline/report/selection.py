@@ -71,7 +71,7 @@ def by_cell(runs: list[FoundRun]) -> dict[CellKey, list[FoundRun]]:
     identities = defaultdict(set)
     for run in runs:
         identities[run.record.model].add(run.record.model_identity)
-    cells = defaultdict(list)
+    cells: dict[CellKey, list[FoundRun]] = defaultdict(list)
     for run in sorted(runs, key=lambda run: run.record.created, reverse=True):
         record = run.record
         if len(identities[record.model] - {None}) > 1 and record.model_identity:

@@ -68,4 +68,5 @@ def means(rows: Floats) -> list[Estimate]:
     n_problems = rows.shape[1]
     resampled = rows @ multiplicities(n_problems).T / n_problems
     bounds = np.percentile(resampled, [2.5, 97.5], axis=1)
-    return [Estimate(*map(float, row)) for row in zip(rows.mean(axis=1), *bounds, strict=True)]
+    points = zip(rows.mean(axis=1).tolist(), *bounds.tolist(), strict=True)
+    return [Estimate(value, lo, hi) for value, lo, hi in points]

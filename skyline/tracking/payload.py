@@ -30,8 +30,8 @@ _BROWSABLE = [
 
 
 class Rows(NamedTuple):
-    columns: list[str]
-    data: list[list[Any]]
+    columns: list[Any]
+    data: list[Any]
 
 
 def run_config(settings: dict[str, Any], record: RunRecord) -> dict[str, Any]:

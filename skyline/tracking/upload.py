@@ -7,6 +7,7 @@ import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 
 from skyline.errors import SkylineError
 from skyline.settings.schema import WandbSettings
@@ -79,7 +80,7 @@ def _log(folder: RunFolder, settings: WandbSettings, online: bool, run_id: str) 
 
     record, metrics = folder.record(), folder.metrics()
     tables = payload.tables(record, folder.rollouts(), metrics)
-    run = wandb.init(
+    run: Any = wandb.init(
         mode="online" if online else "offline",
         dir=folder.path.absolute(),
         project=settings.project or os.environ.get("WANDB_PROJECT") or "skyline",
@@ -103,7 +104,12 @@ def _log(folder: RunFolder, settings: WandbSettings, online: bool, run_id: str) 
     exit_code = 1  # Else a run whose upload failed would show as finished.
     try:
         run.config.update(payload.run_config(folder.config()[0], record), allow_val_change=True)
-        run.log({name: wandb.Table(*rows) for name, rows in tables.items()})
+        run.log(
+            {
+                name: wandb.Table(columns=rows.columns, data=rows.data)
+                for name, rows in tables.items()
+            }
+        )
         run.summary.update(payload.summary(metrics))
         artifact = wandb.Artifact(
             f"run-{run_id}", type=payload.ARTIFACT_TYPE, metadata={"created": record.created}

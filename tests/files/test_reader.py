@@ -24,7 +24,9 @@ def as_text(rows, form, newline):
     if form in ",;\t":
         text = io.StringIO()
         writer = csv.writer(text, delimiter=form, lineterminator=newline, quoting=csv.QUOTE_ALL)
-        writer.writerows([["Question_ID", "Code"], [], *(row.values() for row in rows)])
+        writer.writerows(
+            [["Question_ID", "Code"], [], *([row["question_id"], row["code"]] for row in rows)]
+        )
         return text.getvalue()
     if form == "lines":
         return "".join(json.dumps(row, ensure_ascii=False) + newline * 2 for row in rows)
