@@ -48,6 +48,8 @@ def reproduce(source: str, out: Path | None, regrade: bool, problems: Path | Non
 
 def _locate(source: str) -> tuple[RunFolder | None, Path]:
     path = Path(source)
+    if path.parent.name == ".hydra":  # Hydra's own copy is unresolved, and holds no results.
+        return _locate(str(path.absolute().parent.parent))
     if path.is_file():
         beside = RunFolder(path.parent)
         return (beside if path.name == CONFIG and beside.finished else None), path

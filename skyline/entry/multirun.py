@@ -16,6 +16,7 @@ from skyline.pipeline.fetch import fetch
 from skyline.settings.check import check_launcher
 from skyline.settings.schema import LauncherSettings
 from skyline.sweep.dry_run import show_dry_run
+from skyline.sweep.slurm import SlurmQueue, controller_answers
 from skyline.sweep.sweep import run_sweep
 
 
@@ -38,7 +39,11 @@ def launch_sweep(
             runs.append(job_settings(task, config.hydra))
             jobs.append((root / str(config.hydra.sweep.subdir), task, config.hydra))
         if any(settings.dry_run for settings in runs):
-            show_dry_run(runs)
+            # Whether the jobs, not the login node, have a GPU decides the back end and the cell.
+            queue = (
+                SlurmQueue(launcher) if launcher.where != "local" and controller_answers() else None
+            )
+            show_dry_run(runs, lambda settings: queue and queue.gpus_for(settings) > 0)
         elif all(settings.stage == "fetch" for settings in runs):
             fetch(runs)
         elif len({settings.stage for settings in runs}) > 1:

@@ -13,6 +13,7 @@ from skyline.errors import SkylineError
 @contextmanager
 def replacing(path: Path) -> Iterator[Path]:
     """Yield a hidden path to write to, which becomes `path` if the block succeeds."""
+    _refuse_special(path)
     draft = path.with_name(f".{path.name}.{uuid.uuid4().hex[:8]}.tmp")
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
@@ -38,8 +39,13 @@ def write_json(path: Path, value: object) -> None:
 
 def check_writable(path: Path) -> None:
     """Fail before hours of work, not after, if the file `path` could not be written."""
-    if path.is_dir():
-        raise SkylineError(f"Cannot write {path}: it is a folder.")
+    _refuse_special(path)
     parent = next(folder for folder in path.absolute().parents if folder.exists())
     if not parent.is_dir() or not os.access(parent, os.W_OK):
         raise SkylineError(f"Cannot write {path}: {parent} is not a folder that you can write to.")
+
+
+def _refuse_special(path: Path) -> None:
+    """A rename would replace a device or a pipe, not write to it."""
+    if os.path.exists(path) and (not path.is_file() or path.parent == Path("/dev")):
+        raise SkylineError(f"Cannot write {path}: it is a folder or a special file.")

@@ -3,18 +3,20 @@
 import hashlib
 from dataclasses import asdict
 from datetime import UTC, datetime
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
 from skyline.digest import digest
-from skyline.pipeline.plan import Plan
+from skyline.pipeline.plan import Plan, backend_options
 from skyline.potentials import NoError, Potential, PublicTest
 from skyline.problems.load import STARTER
 from skyline.provenance import environment
 from skyline.results.cell import NO_ERROR, PUBLIC_TEST
 from skyline.results.wording import potential_name
+from skyline.settings.schema import Settings
 from skyline.store.runs import RunRecord
 
 
@@ -36,11 +38,19 @@ def describe_run(plan: Plan, potential: Potential) -> RunRecord:
         standard_potential=standard,
         conditions=conditions,
         group=settings.wandb.group or model.label or "",
-        model_identity=None if settings.generations else model.revision,
+        model_identity=None if settings.generations else _weights(settings),
+        source=str(Path(settings.generations).parent) if settings.generations else None,
         tags=[model.label or "", name, plan.problems.name, *settings.wandb.tags],
         environment=environment()
         | {"model_revision": model.revision, "problems_revision": plan.problems.revision},
     )
+
+
+def _weights(settings: Settings) -> str | None:
+    """Behind a server, only the name tells one checkpoint from another."""
+    served = settings.backend.served_name if settings.backend.name == "server" else None
+    commit = (settings.model.revision or "")[:7]
+    return commit if served in (None, settings.model.id) else served
 
 
 def name_potential(config: dict[str, Any], potential: Potential) -> tuple[str, int | None, bool]:
@@ -59,7 +69,7 @@ def name_potential(config: dict[str, Any], potential: Potential) -> tuple[str, i
 def _conditions(plan: Plan) -> dict[str, Any]:
     """None stands for unknown or irrelevant, and conflicts with nothing."""
     settings, problems = plan.settings, plan.problems
-    sampled = plan.given is None
+    sampled = not settings.generations  # Also when its rollouts are only being graded again.
     kind = "the starter set" if problems.name == STARTER else problems.name
     rules = asdict(settings.rules())
     prompt = settings.prompt.name + ("+code_only" if settings.prompt.code_only else "")
@@ -74,7 +84,7 @@ def _conditions(plan: Plan) -> dict[str, Any]:
         "n": settings.n if sampled and settings.temp else None,
         "backend": settings.backend.name if sampled else None,
         "backend.dtype": settings.backend.dtype if sampled else None,
-        "backend.engine": _text(plan.cell.identity["backend"]["options"])
+        "backend.engine": _text(backend_options(settings.backend))
         if sampled and settings.backend.name == "vllm"
         else None,
     }

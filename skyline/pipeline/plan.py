@@ -20,7 +20,7 @@ from skyline.sampling.generations import read_generations
 from skyline.sampling.models import is_local
 from skyline.sampling.official import find_package, official_prompts
 from skyline.sampling.prompts import Prompt, default_prompt
-from skyline.settings.schema import Settings
+from skyline.settings.schema import BackendSettings, Settings
 from skyline.store.store import Store, StoredCell
 
 log = logging.getLogger(__name__)
@@ -31,6 +31,7 @@ _ENGINE_TUNING = {
     *("max_num_seqs", "max_num_batched_tokens", "gpu_memory_utilization", "enforce_eager"),
     *("tensor_parallel_size", "distributed_executor_backend", "disable_custom_all_reduce"),
     *("cpu_offload_gb", "enable_prefix_caching", "enable_chunked_prefill", "disable_log_stats"),
+    *("kv_cache_memory_bytes", "num_gpu_blocks_override", "block_size"),
 }
 
 
@@ -129,13 +130,17 @@ def make_plan(given: Settings, has_gpu: bool | None = None) -> Plan:
     return other if other.cell.folder.exists() and here.missing() and not other.missing() else here
 
 
+def backend_options(backend: BackendSettings) -> dict[str, Any]:
+    """Those that can change a sample."""
+    if backend.name == "vllm":
+        return {key: value for key, value in backend.engine.items() if key not in _ENGINE_TUNING}
+    if backend.name == "server":
+        return {"served_name": backend.served_name}
+    return {"batch_size": backend.batch_size or DEFAULT_BATCH}
+
+
 def _identity(settings: Settings) -> dict[str, Any]:
     model, backend = settings.model, settings.backend
-    particular = {
-        "vllm": {k: v for k, v in backend.engine.items() if k not in _ENGINE_TUNING},
-        "server": {"served_name": backend.served_name},
-        "transformers": {"batch_size": backend.batch_size or DEFAULT_BATCH},
-    }
     return {
         # A folder is known by its content, wherever it is moved.
         "model": model.revision if is_local(model.id or "") else model.id,
@@ -148,7 +153,7 @@ def _identity(settings: Settings) -> dict[str, Any]:
         "backend": {
             "name": backend.name,
             "dtype": backend.dtype,
-            "options": particular[backend.name],
+            "options": backend_options(backend),
         },
     }
 

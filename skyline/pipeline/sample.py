@@ -32,7 +32,11 @@ def sample_missing(
         if missing := plan.missing():
             plan.store.open()
             plan.cell.describe()
-            _sample(plan, missing, samplers, report)
+            try:
+                _sample(plan, missing, samplers, report)
+            except Exception:
+                samplers.close()  # An engine that has died must not be handed to the next cell.
+                raise
             plan.cell.rollouts.merge(_MERGE_ABOVE)
 
 

@@ -28,16 +28,19 @@ class Samplers:
         return self
 
     def __exit__(self, *_: object) -> None:
-        if isinstance(self._sampler, vllm.VllmSampler):
-            self._sampler.close()
-        self._sampler = None
+        self.close()
+
+    def close(self) -> None:
+        sampler, self._sampler = self._sampler, None
+        if isinstance(sampler, vllm.VllmSampler):
+            sampler.close()
 
     def get(self, settings: Settings, tokenizer: Tokenizer, length: int) -> Sampler:
         """`length` is the longest prompt and completion together."""
         key = asdict(settings.model), asdict(settings.backend)
         too_short = length > self._length and settings.backend.name == "vllm"
         if self._sampler is None or key != self._key or too_short:
-            self.__exit__()
+            self.close()
             self._sampler, self._key, self._length = _open(settings, tokenizer, length), key, length
         return self._sampler
 

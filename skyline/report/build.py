@@ -59,7 +59,7 @@ def load_study(
             table = folder.rollouts(COLUMNS)
             table = table if keep is None else table.filter(pc.is_in(table["question_id"], keep))
             points.update(_points(key, Cell(table), details))
-        notes += _caveats([run for run, _ in chosen.values()])
+        notes += _caveats(runs, [run for run, _ in chosen.values()])
     finally:
         for note in notes:
             log.warning(note)
@@ -127,14 +127,22 @@ def _points(key: CellKey, cell: Cell, details: bool) -> Iterator[tuple[Place, Po
             yield Place(model, potential, k, difficulty, temp), point
 
 
-def _caveats(runs: list[FoundRun]) -> list[str]:
+def _caveats(runs: list[FoundRun], chosen: list[FoundRun]) -> list[str]:
     """What the runs themselves warned of must not get lost on the way into a paper."""
     noted: dict[str, list[str]] = {}
-    for run in runs:
+    for run in chosen:
         for note in run.record.notes:
             noted.setdefault(note, []).append(run.record.name)
     caveats = [f"From {some(names, 2)}: {note}" for note, names in noted.items()]
-    given = sorted({run.record.model for run in runs if run.record.conditions["prompt"] is None})
-    if given and len({run.record.model for run in runs}) > 1:
+    sources: dict[str, set[str | None]] = {}
+    for run in runs:
+        sources.setdefault(run.record.model, set()).add(run.record.source)
+    if len(chosen) > 1 and (given := sorted(model for model in sources if any(sources[model]))):
         caveats.append(f"The prompts and sampling settings are unknown for {some(given)}.")
+    caveats += [
+        f"{model} joins runs from {some(sorted(place or 'sampling' for place in places))}. If "
+        "those are different models, give each its own model.label."
+        for model, places in sources.items()
+        if len(places) > 1
+    ]
     return caveats

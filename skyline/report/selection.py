@@ -76,7 +76,7 @@ def by_cell(runs: list[FoundRun]) -> dict[CellKey, list[FoundRun]]:
         record = run.record
         if len(identities[record.model] - {None}) > 1 and record.model_identity:
             # Two checkpoints under one label are two models, not repeats.
-            record = replace(record, model=f"{record.model} @{record.model_identity[:7]}")
+            record = replace(record, model=f"{record.model} @{record.model_identity}")
             run = replace(run, record=record)
         cells[record.model, record.temp, None].append(run)
         if not record.standard_potential:

@@ -97,6 +97,10 @@ def check_values(settings: Settings) -> None:
     _apply(_RUN_RULES, settings, "")
     if settings.verdicts == "recorded" and not settings.generations:
         raise SkylineError("verdicts=recorded needs generations=FILE, a file with a graded_list.")
+    if settings.extraction and settings.model.id and not settings.generations:
+        raise SkylineError("extraction is for generations=FILE. When sampling, model.chat decides.")
+    if "max_model_len" in settings.backend.engine:
+        raise SkylineError("backend.engine takes no max_model_len: set model.context.")
     if settings.prompt.code_only and settings.prompt.name == "official":
         raise SkylineError("prompt.code_only would alter the official prompts: set it to false.")
 

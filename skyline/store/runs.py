@@ -38,6 +38,8 @@ class RunRecord:
     """Runs belong in one table only if they agree on all of these."""
     group: str
     model_identity: str | None = None
+    source: str | None = None
+    """The folder of its generations file."""
     tags: list[str] = field(default_factory=list)
     environment: dict[str, Any] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)

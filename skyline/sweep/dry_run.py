@@ -1,5 +1,7 @@
 """What a sweep would do. It downloads nothing and loads no model."""
 
+from collections.abc import Callable
+
 from skyline.pipeline.plan import make_plan, rollouts_per_problem
 from skyline.pipeline.resolve import load_problems, with_defaults
 from skyline.problems.filters import Filters
@@ -11,13 +13,16 @@ from skyline.sweep.cells import by_sampling
 from skyline.terminal import once_per_message, say, show_table
 
 
-def show_dry_run(runs: list[Settings], has_gpu: bool | None = None) -> None:
+def show_dry_run(
+    runs: list[Settings], has_gpu: Callable[[Settings], bool | None] = lambda _: None
+) -> None:
+    """`has_gpu` speaks of the machine that would sample; None means this one."""
     cells = by_sampling(runs)
     rows, remaining = [], []
     with once_per_message():
         for indices in cells:
             first = with_defaults(runs[indices[0]])
-            wanted, stored = _wanted_and_stored(first, has_gpu)
+            wanted, stored = _wanted_and_stored(first, has_gpu(first))
             remaining.append(None if wanted is None else wanted - stored)
             counts = ("?" if n is None else f"{n:,}" for n in (wanted, stored, remaining[-1]))
             rows.append([first.model.label, temp_name(first.temp), len(indices), *counts])

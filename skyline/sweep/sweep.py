@@ -25,13 +25,18 @@ _SETTLE_POLLS = 3
 """A shared file system can show a job's last status only some time after the job has ended."""
 
 
+def _choose_queue(launcher: LauncherSettings) -> LocalQueue | slurm.SlurmQueue:
+    if launcher.where != "local" and slurm.controller_answers():
+        return slurm.SlurmQueue(launcher)
+    if launcher.where == "slurm":
+        raise SkylineError("No Slurm controller answers `scontrol ping`. Try hydra/launcher=local.")
+    return LocalQueue(launcher)
+
+
 def run_sweep(
     root: Path, runs: list[Settings], folders: list[Path], launcher: LauncherSettings
 ) -> None:
-    on_slurm = launcher.where != "local" and slurm.controller_answers()
-    if launcher.where == "slurm" and not on_slurm:
-        raise SkylineError("No Slurm controller answers `scontrol ping`. Try hydra/launcher=local.")
-    queue = slurm.SlurmQueue(launcher) if on_slurm else LocalQueue(launcher)
+    queue = _choose_queue(launcher)
     sweep = SweepFolder(root)
     for settings in runs:
         settings.wandb.tags.append(f"sweep:{root.name}")
@@ -39,7 +44,7 @@ def run_sweep(
         if not alone:
             raise SkylineError(f"Another launcher is at work in {root}.")
         cells = plan_cells(runs, folders, queue.gpus_for)
-        listing = _begin(sweep, cells, "slurm" if on_slurm else "local")
+        listing = _begin(sweep, cells, "local" if isinstance(queue, LocalQueue) else "slurm")
         log.info("%d cells in %d runs, %s: %s", len(cells), len(runs), listing.where, root)
         if isinstance(queue, LocalQueue):
             with live_view(listing.cells) as show:

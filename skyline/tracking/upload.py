@@ -19,6 +19,8 @@ from skyline.tracking.client import cause_of, logged_in
 log = logging.getLogger(__name__)
 
 _MAX_TAG = 64
+_PATIENCE_S = 600
+"""An outage at W&B must not hold a job, and its GPU, for longer."""
 
 
 def track(folder: RunFolder, settings: WandbSettings) -> None:
@@ -93,6 +95,8 @@ def _log(folder: RunFolder, settings: WandbSettings, online: bool, run_id: str) 
         tags=list(dict.fromkeys(tag[:_MAX_TAG] for tag in record.tags if tag)),
         settings=wandb.Settings(
             init_timeout=30,
+            finish_timeout=_PATIENCE_S,
+            finish_timeout_raises=True,
             console="off",
             x_disable_stats=True,
             x_disable_meta=True,
@@ -124,7 +128,7 @@ def _log(folder: RunFolder, settings: WandbSettings, online: bool, run_id: str) 
                 run.save(copy, base_path=run.dir, policy="end")
         run.log_artifact(artifact)
         if online:
-            artifact.wait()  # `finish` does not raise when an upload fails.
+            artifact.wait(_PATIENCE_S)  # `finish` does not raise when an upload fails.
             folder.set_awaits_upload(False)
         exit_code = 0
         return str(run.url) if online else str(Path(run.dir).parent)

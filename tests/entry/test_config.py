@@ -23,6 +23,7 @@ from tests.support.data import RIGHT, given, metrics
         ("problems=v9", "problems takes starter, "),
         ("potential=strict", "potential takes no_error, public_test, soft"),
         ("harness=docker", "harness takes official or process"),
+        ("extraction=base", "extraction is for generations=FILE"),
         ("tmep=1", "tmep is not a config key"),
         ("problems.end_date=soon", "problems.end_date takes a date"),
         ("backend.url=http://me:hunter2@127.0.0.1/v1", "no password"),

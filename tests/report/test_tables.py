@@ -96,3 +96,10 @@ def test_names_stay_text():
     assert "| =1+&lt;b&gt;\\_x\\_\\|50% &amp; \\\\input{y} |" in formats.markdown([table], [])
     assert r"\_x\_\textbar{}50\% \& \textbackslash{}input\{y\} & --" in formats.latex([table], [])
     assert formats.csv_text(["a", "b"], [[name, -0.5]]).splitlines()[1] == f"'{name},-0.5"
+
+
+def test_files_of_one_name_from_two_folders_are_not_joined_silently(skyline):
+    for folder, temp in (("one", 0.2), ("two", 0.8)):
+        Path(folder).mkdir()
+        skyline("run", *given(PROGRAMS, f"{folder}/generations"), f"temp={temp}")
+    assert "give each its own model.label" in skyline("report", "outputs", "--out", "r.html").err

@@ -5,6 +5,7 @@ from pathlib import Path
 
 import pytest
 
+from skyline import SkylineError, load_study
 from tests.support.data import (
     RIGHT,
     metrics,
@@ -106,3 +107,14 @@ def test_stages_run_apart(run):
     assert not Path("run/metrics.json").exists()
     run(url, "stage=grade")
     assert metrics("run")["n_rollouts"] == 6
+
+
+def test_checkpoints_behind_a_server_stay_apart_and_a_regrade_keeps_its_conditions(run, skyline):
+    with serving(lambda _, body: completion(body)) as url:
+        for name in "AB":
+            run(url, f"backend.served_name={name}", f"hydra.run.dir=outputs/{name}")
+        assert [model[-2:] for model in load_study("outputs")["model"].unique()] == ["@A", "@B"]
+        run(url, "max_tokens=50")
+    skyline("reproduce", "run/.hydra/config.yaml", "--regrade")
+    with pytest.raises(SkylineError, match="--where max_tokens=50"):
+        load_study("outputs")
