@@ -48,7 +48,9 @@ class _Lines(logging.Handler):
 
     def emit(self, record: logging.LogRecord) -> None:
         warning = record.levelno >= logging.WARNING
-        line = plain(("Warning: " if warning else "") + record.getMessage())
+        line = plain(
+            (f"{record.levelname.capitalize()}: " if warning else "") + record.getMessage()
+        )
         console.print(Text(line, style="yellow" if warning else ""), soft_wrap=True)
 
 

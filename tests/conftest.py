@@ -21,6 +21,7 @@ def _isolated(tmp_path_factory):
     home = tmp_path_factory.mktemp("home")
     for name in [name for name in os.environ if name.startswith(("WANDB_", "OPENAI_"))]:
         del os.environ[name]
+    os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # Else every process compiles its imports.
     os.environ.update(
         {name: str(home / name) for name in ("WANDB_CONFIG_DIR", "WANDB_CACHE_DIR", "NETRC")},
         SKYLINE_CACHE=str(home / "cache"),

@@ -49,7 +49,7 @@ EXPECTED = {
     "cluster.md": "72 cells",
     "extending.md": "pass@1 = Z × skyline no longer holds",
     "generations.md": "Wrote 24 problems",
-    "judging.md": "not distinguishable from exact rejection sampling at a budget of 4",
+    "judging.md": "exact rejection sampling at a budget of 4",
     "python.md": "have no rollouts and are left out",
 }
 

@@ -19,5 +19,7 @@ with open("reference.jsonl", "w") as reference, open("particles.jsonl", "w") as 
         row = {"question_id": problem["question_id"]}
         for code in chance.choices(programs, odds, k=10):
             print(json.dumps(row | {"code": code}), file=reference)
-        for code in chance.choices(programs, odds, k=4):
-            print(json.dumps(row | {"code": code, "weight": int(code != BROKEN)}), file=particles)
+        for replicate in range(5):
+            for code in chance.choices(programs, odds, k=4):
+                particle = {"code": code, "weight": int(code != BROKEN), "replicate": replicate}
+                print(json.dumps(row | particle), file=particles)

@@ -4,8 +4,11 @@ submitit's own watcher needs accounting, and without it waits for ever on a kill
 """
 
 import logging
+import os
 import shutil
 import subprocess
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 from functools import cached_property
 from typing import Any
@@ -119,12 +122,24 @@ class SlurmQueue:
             stderr_to_stdout=True,
             additional_parameters=flags | launcher.sbatch,
         )
-        with submitit.helpers.clean_env():
+        with _outside_any_job():
             return [job.job_id for job in executor.submit_array(jobs)]
 
 
 # From 22.05 on, srun does not inherit sbatch's --cpus-per-task, and may bind a job to one core.
 _SRUN_CORES = 'export SRUN_CPUS_PER_TASK="$SLURM_CPUS_PER_TASK"'
+
+
+@contextmanager
+def _outside_any_job() -> Iterator[None]:
+    """Jobs must not inherit the allocation of one that submits them. They do need SLURM_CONF."""
+    if "SLURM_JOB_ID" not in os.environ:
+        yield
+        return
+    kept = {k: v for k, v in os.environ.items() if k.startswith(("SLURM_CONF", "SBATCH_"))}
+    with submitit.helpers.clean_env():
+        os.environ.update(kept)
+        yield
 
 
 def _largest_node(partition: str | None) -> tuple[int, int]:

@@ -13,6 +13,7 @@ import pytest
 
 import skyline
 from skyline import SkylineError, load_problems
+from skyline.digest import digest
 from skyline.problems import encoding, index
 from skyline.problems.dates import parse_date
 from skyline.problems.load import STARTER_FILE
@@ -150,7 +151,7 @@ def test_a_release_comes_through_the_hubs_client_at_the_pinned_revision(tmp_path
             return 401, {"X-Error-Code": "GatedRepo"}, b""
         if not request.path.startswith(f"/datasets/{DATASET}/resolve/{REVISION}/"):
             return 404, {"X-Error-Code": "RepoNotFound"}, b""
-        return 200, {"X-Repo-Commit": REVISION, "ETag": name}, problem_row(name)
+        return 200, {"X-Repo-Commit": REVISION, "ETag": digest(name) + "0" * 8}, problem_row(name)
 
     write_rows("g.jsonl", [{"question_id": "test3.jsonl", "code": RIGHT}])
     with serving(hub) as url:

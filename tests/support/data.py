@@ -98,7 +98,7 @@ def finish(process, status=0):
     return output
 
 
-def until(condition, seconds=180):
+def until(condition, seconds=90):
     deadline = time.monotonic() + seconds
     while not (found := condition()):
         assert time.monotonic() < deadline, "gave up waiting"

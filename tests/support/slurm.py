@@ -59,7 +59,11 @@ def one_node_slurm():
         )
         (home / "gres.conf").write_text(_GRES)
         setting = ["env", f"SLURM_CONF={home}/slurm.conf"]
-        daemons = psutil.Popen([*setting, "unshare", "--net", "sh", "-c", _DAEMONS], cwd=home)
+        daemons = psutil.Popen(
+            [*setting, "unshare", "--net", "sh", "-c", _DAEMONS],
+            cwd=home,
+            stderr=subprocess.DEVNULL,
+        )
         prefix = ["nsenter", f"--net=/proc/{daemons.pid}/ns/net", *setting]
         try:
             until((home / "started").exists, 30)

@@ -1,9 +1,11 @@
 import json
 import os
 import shutil
+import signal
 import subprocess
 from pathlib import Path
 
+import psutil
 import pytest
 
 from skyline.files.lock import locked
@@ -41,6 +43,14 @@ def has_rollouts(temp):
     return any(list(folder.glob("rollouts/[!.]*")) for folder in mine)
 
 
+def task(slurm, job):
+    """The Python process of a running job."""
+    number = slurm("squeue", "-h", "-j", job, "-o", "%A").strip()
+    pids = [line.split()[0] for line in slurm("scontrol", "listpids", number).splitlines()[1:]]
+    processes = (psutil.Process(int(pid)) for pid in pids if int(pid) > 0)
+    return next(p for p in processes if p.cmdline()[1:4] == ["-u", "-m", "submitit.core._submit"])
+
+
 def release_after_requeue(slurm, job):
     until(
         lambda: (
@@ -57,10 +67,11 @@ def test_a_sweep_survives_a_requeue_and_a_kill(cluster, slurm, skyline):
     until(lambda: has_rollouts(0.4))
     requeued, killed = jobs(0)[0], jobs(1)[0]
     assert requeued.split("_")[0] == killed.split("_")[0]
-    slurm("scancel", "--signal=USR2", requeued)  # What Slurm sends before a time limit.
+    # What Slurm sends before a time limit. scancel would go on resending it after the requeue.
+    task(slurm, requeued).send_signal(signal.SIGUSR2)
     release_after_requeue(slurm, requeued)
     until(lambda: has_rollouts(0.6))
-    slurm("scancel", "--signal=KILL", "--full", killed)
+    task(slurm, killed).kill()
     output = finish(launcher, 1)
     assert (
         "at 0.6: its Slurm job ended without a result" in output and "1 of 3 cells failed" in output
@@ -84,7 +95,7 @@ def test_stages_are_a_gpu_job_and_a_dependent_cpu_job_and_no_gpu_waits(cluster, 
     with locked(next(Path("outputs/store").glob("cells/*/lock"))):
         assert "skyline status" in finish(start(*SWEEP, "temp=0.4,0.8", *options, prefix=cluster))
         sampler, grader = (slurm("scontrol", "show", "job", job) for job in jobs(1))
-        assert "gres:gpu" in sampler.replace("/", ":") and "gpu" not in grader.replace("no_gpu", "")
+        assert "TresPerNode=gres" in sampler and "TresPerNode" not in grader
         assert "Dependency=aftercorr" in grader
         until(lambda: "Restarts=1" in slurm("scontrol", "show", "job", jobs(1)[0]))
     release_after_requeue(slurm, jobs(1)[0])

@@ -60,6 +60,7 @@ function seriesTraces({ name, colour, marker, dashed, points }) {
 }
 
 function drawLines(id, series, xaxis, yTitle, { legend = false, empty } = {}) {
+  if (!document.getElementById(id)) return;  // The published figures have no pooled Z.
   const traces = series.flatMap(seriesTraces);
   const seen = new Set();
   for (const trace of traces) {

@@ -74,7 +74,9 @@ class TransformersSampler:
         tokens: dict[int, list[int]] = {sample: [] for sample in samples}
         logprobs = dict.fromkeys(samples, 0.0)
         step = self._model(torch.tensor([request.tokens], device=device), logits_to_keep=1)
-        step.past_key_values.batch_repeat_interleave(rows)
+        # transformers is renaming `past_key_values`.
+        name = "cache" if "cache" in list(step.keys()) else "past_key_values"
+        step[name].batch_repeat_interleave(rows)
         logits, latest = step.logits[:, -1].expand(rows, -1), [0] * rows
         for length in range(1, request.max_tokens + 1):
             table = torch.log_softmax(logits.float(), dim=-1).cpu().numpy()
@@ -88,9 +90,7 @@ class TransformersSampler:
                     del streams[sample]
             if not streams or length == request.max_tokens:
                 break
-            step = self._model(
-                torch.tensor(latest, device=device)[:, None], past_key_values=step.past_key_values
-            )
+            step = self._model(torch.tensor(latest, device=device)[:, None], **{name: step[name]})
             logits = step.logits[:, -1]
         completions = []
         for sample in samples:
