@@ -11,6 +11,7 @@ import numpy as np
 import pyarrow as pa
 
 from benchmarks.measure import skyline
+from skyline.digest import digest_bytes
 from skyline.pipeline.plan import make_plan
 from skyline.settings.convert import from_plain
 from skyline.store.schemas import STORED_ROLLOUTS
@@ -20,7 +21,7 @@ MODEL = {"id": "synthetic/model", "revision": "0" * 40, "chat": True}
 
 
 def fill_store(folder):
-    """Programs of about 1 kB, in outputs of 1.5 kB. They differ only in their comments."""
+    """Programs of about the weak workload's mean length, which differ only in comments."""
     problems = write_rows(folder / "p.jsonl", (problem_row(f"p{i}") for i in range(713)))
     config = {"model": MODEL, "problems": {"path": str(problems)}, "backend": {"name": "vllm"}}
     plan = make_plan(from_plain(config | {"store": str(folder / "store")}))
@@ -28,11 +29,12 @@ def fill_store(folder):
     rows = []
     for question_id, prompt in plan.prompts.items():
         for sample in range(100):
-            text = " ".join(random.choice(words, 350))
-            code = f"# {text[:1000]}\n{RIGHT}"
+            text = " ".join(random.choice(words, 170))
+            code = f"# {text[:644]}\n{RIGHT}"
             place = {"question_id": question_id, "sample": sample, "prompt": prompt.digest}
+            place["code_digest"] = digest_bytes(code.encode())
             rows.append(
-                place | {"code": code, "output": code + text[1000:], "sampler": "synthetic"}
+                place | {"code": code, "output": f"```python\n{code}\n```", "sampler": "synthetic"}
             )
     for start in range(0, len(rows), 8200):
         plan.cell.rollouts.add(pa.Table.from_pylist(rows[start : start + 8200], STORED_ROLLOUTS))

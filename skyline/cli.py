@@ -1,5 +1,6 @@
 """The `skyline` command."""
 
+import gc
 import os
 import sys
 
@@ -14,6 +15,7 @@ def main(argv: list[str] | None = None) -> int:
     """Returns the exit status: 1 for an error that the user can fix, 2 for a wrong argument."""
     command, *rest = (sys.argv[1:] if argv is None else argv) or ["--help"]
     options = None if command in _TAKE_OVERRIDES else make_parser().parse_args([command, *rest])
+    gc.set_threshold(50_000)  # Imports and tables make many objects and little garbage.
     try:
         from skyline.terminal import start_logging
 

@@ -1,6 +1,7 @@
 """One run from end to end: a cell's rollouts, one potential, a folder and a W&B run."""
 
 import logging
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import asdict, replace
 from typing import Any
 
@@ -61,7 +62,9 @@ def run_plan(
         say(f"{len(rollouts):,} rollouts are stored. Run this with stage=grade to finish.")
         return
 
-    graded = grade_cell(plan, rollouts, wait=wait, report=report)
+    with ThreadPoolExecutor(1) as aside:
+        hashed = aside.submit(fingerprint, rollouts)
+        graded = grade_cell(plan, rollouts, wait=wait, report=report)
     table = with_weights(graded.table, potential)
     cell = Cell(table)
     metrics = run_metrics(table, cell) | {"sandbox_unenforced": graded.unenforced}
@@ -70,7 +73,7 @@ def run_plan(
     environment = record.environment | {"samplers": sorted(used)}
     record = replace(record, environment=environment, notes=list(notes))
     results = {
-        "rollouts": fingerprint(table),
+        "rollouts": hashed.result(),
         "problems": record.conditions["problems"],
         "metrics": {
             key: value for key, value in metrics.items() if not isinstance(value, dict | list)

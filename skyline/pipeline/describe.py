@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from skyline.digest import digest
 from skyline.pipeline.plan import Plan, backend_options
@@ -100,9 +101,12 @@ def fingerprint(table: pa.Table) -> str:
     """Equal for two runs whose rollouts have the same text, in the same order."""
     state = hashlib.sha256()
     for name in ("question_id", "output", "code"):
-        texts = table[name].cast(pa.large_string()).fill_null("").combine_chunks()
-        _, offsets, data = texts.buffers()
-        ends = np.frombuffer(offsets, "<i8")[texts.offset : texts.offset + len(texts) + 1]
-        state.update(np.diff(ends).tobytes())
-        state.update(memoryview(data or b"")[ends[0] : ends[-1]])
+        lengths = pc.binary_length(table[name]).fill_null(0).to_numpy()
+        state.update(lengths.astype("<i8").tobytes())
+        for chunk in table[name].cast(pa.large_string()).chunks:
+            texts = chunk.fill_null("") if chunk.null_count else chunk
+            _, offsets, data = texts.buffers()
+            if len(texts):
+                ends = np.frombuffer(offsets, "<i8")[texts.offset :]
+                state.update(memoryview(data or b"")[ends[0] : ends[len(texts)]])
     return state.hexdigest()[:32]

@@ -67,17 +67,16 @@ def programs_of(rollouts: pa.Table) -> list[tuple[str, str]]:
 def grade_cell(
     plan: Plan, rollouts: pa.Table, *, wait: bool = True, report: Report = lambda *_: None
 ) -> Graded:
-    programs, problems = programs_of(rollouts), plan.problems.by_id
-    keys = [digest_bytes((problems[name].tests_digest + code).encode()) for name, code in programs]
+    keys = _keys(rollouts, plan.problems)
     outcomes = plan.cell.outcomes(plan.settings.rules())
     known, unenforced = outcomes.load()
-    if not known.keys() >= set(keys):
+    if not all(map(known.__contains__, keys)):
         with plan.exclusive(wait):
             known, unenforced = outcomes.load()
             if todo := [row for row, key in enumerate(keys) if key not in known]:
                 plan.store.open()
                 plan.cell.describe()
-                verdicts, lacking = _execute(plan, [programs[row] for row in todo], report)
+                verdicts, lacking = _execute(plan, programs_of(rollouts.take(todo)), report)
                 new = dict(zip((keys[row] for row in todo), verdicts, strict=True))
                 outcomes.add(new, lacking)
                 known, unenforced = known | new, unenforced | lacking
@@ -85,6 +84,16 @@ def grade_cell(
     if plan.recorded is not None:
         verdicts = _as_recorded(verdicts, plan.recorded, rollouts)
     return Graded(with_verdicts(rollouts, verdicts, plan.problems), sorted(unenforced))
+
+
+def _keys(rollouts: pa.Table, problems: ProblemSet) -> list[str]:
+    if "code_digest" in rollouts.column_names:
+        digests = rollouts["code_digest"].to_pylist()
+    else:
+        digests = [digest_bytes(code.encode()) for code in rollouts["code"].to_pylist()]
+    tests = {problem.question_id: problem.tests_digest for problem in problems}
+    pairs = zip(rollouts["question_id"].to_pylist(), digests, strict=True)
+    return [tests[question_id] + code for question_id, code in pairs]
 
 
 def _execute(

@@ -3,11 +3,14 @@
 import logging
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
 
 from skyline.digest import digest
 from skyline.errors import SkylineError, some
@@ -24,6 +27,8 @@ from skyline.settings.schema import BackendSettings, Settings
 from skyline.store.store import Store, StoredCell
 
 log = logging.getLogger(__name__)
+
+_MAX_SLICES = 2000
 
 # Engine arguments that change speed or memory but not the distribution. A user who lowers one after
 # running out of memory keeps what was sampled.
@@ -51,6 +56,7 @@ class Plan:
     """Rollouts from a file, in place of sampling."""
     recorded: list[bool] | None = None
     """That file's own verdicts, for verdicts=recorded."""
+    _whole: list[pa.Table] = field(default_factory=list, init=False, repr=False)
 
     @property
     def n(self) -> int:
@@ -60,25 +66,37 @@ class Plan:
         """The samples that are not stored, by problem."""
         if self.given is not None:
             return {}
-        found = self._locate(self.cell.rollouts.read(["question_id", "sample", "prompt"]))
-        absent = {q: [s for s in range(self.n) if (q, s) not in found] for q in self.prompts}
-        return {question_id: samples for question_id, samples in absent.items() if samples}
+        rows = self._locate(self.cell.rollouts.read(["question_id", "sample", "prompt"]))
+        absent = zip(self.prompts, rows < 0, strict=True)
+        return {name: np.flatnonzero(gaps).tolist() for name, gaps in absent if gaps.any()}
 
     def rollouts(self) -> pa.Table | None:
         """In order of problem and sample. None if any is missing."""
-        if self.given is not None:
-            return self.given
-        stored = self.cell.rollouts.read()
-        found = self._locate(stored)
-        rows = [found.get((q, sample)) for q in self.prompts for sample in range(self.n)]
-        return None if None in rows else stored.take(pa.array(rows, pa.int64()))
+        if self.given is None and not self._whole and (table := self._read()) is not None:
+            self._whole.append(table)
+        return self._whole[0] if self._whole else self.given
 
-    def _locate(self, stored: pa.Table) -> dict[tuple[str, int], int]:
-        """Where two writers drew one sample, all readers take the same copy."""
-        wanted = {question_id: prompt.digest for question_id, prompt in self.prompts.items()}
-        columns = (stored[name].to_pylist() for name in ("question_id", "sample", "prompt"))
-        rows = enumerate(zip(*columns, strict=True))
-        return {(q, sample): row for row, (q, sample, prompt) in rows if wanted.get(q) == prompt}
+    def _read(self) -> pa.Table | None:
+        stored = self.cell.rollouts.read()
+        rows = self._locate(stored).ravel()
+        if (rows < 0).any():
+            return None
+        # Slices, where a `take` would copy all the text.
+        stretches = np.split(rows, np.flatnonzero(np.diff(rows) != 1) + 1)
+        if len(stretches) > _MAX_SLICES:
+            return stored.take(rows)
+        return pa.concat_tables([stored.slice(part[0], len(part)) for part in stretches])
+
+    def _locate(self, stored: pa.Table) -> NDArray[np.int64]:
+        """By problem and sample, the stored row or -1. Of two copies, all readers take the same."""
+        wanted = pa.array([f"{name} {prompt.digest}" for name, prompt in self.prompts.items()])
+        keys = pc.binary_join_element_wise(stored["question_id"], stored["prompt"], " ")
+        problem = pc.index_in(keys, wanted).fill_null(-1).to_numpy()
+        sample = stored["sample"].to_numpy()
+        ours = np.flatnonzero((problem >= 0) & (sample < self.n))
+        rows = np.full((len(wanted), self.n), -1)
+        np.maximum.at(rows, (problem[ours], sample[ours]), ours)
+        return rows
 
     @contextmanager
     def exclusive(self, wait: bool) -> Iterator[None]:
@@ -127,7 +145,8 @@ def make_plan(given: Settings, has_gpu: bool | None = None) -> Plan:
     # A cell that a GPU node sampled is found again from a machine that could not run vLLM.
     here = on(runnable_backend(has_gpu))
     other = on("transformers" if here.settings.backend.name == "vllm" else "vllm")
-    return other if other.cell.folder.exists() and here.missing() and not other.missing() else here
+    elsewhere = other.cell.folder.exists() and here.missing() and other.rollouts() is not None
+    return other if elsewhere else here
 
 
 def backend_options(backend: BackendSettings) -> dict[str, Any]:

@@ -5,6 +5,7 @@ import logging
 
 import pyarrow as pa
 
+from skyline.digest import digest_bytes
 from skyline.errors import SkylineError, some
 from skyline.grading.cores import granted_cores
 from skyline.grading.grader import Grader
@@ -116,13 +117,15 @@ def _table(plan: Plan, batch: list[Completion], sampler: str) -> pa.Table:
         request = completion.request
         prompt = plan.prompts[request.question_id]
         output = prompt.output(completion.text, completion.hit_stop_string)
+        code = extract_code(output, bool(plan.settings.model.chat))
         rows.append(
             {
                 "question_id": request.question_id,
                 "sample": completion.sample,
                 "seed": request.seed(completion.sample),
                 "output": output,
-                "code": extract_code(output, bool(plan.settings.model.chat)),
+                "code": code,
+                "code_digest": digest_bytes(code.encode()),
                 "prompt_tokens": len(request.tokens),
                 "output_tokens": completion.n_tokens,
                 "finish_reason": completion.finish_reason,

@@ -7,7 +7,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from skyline.results.cell import BudgetPoint, Cell
-from skyline.results.table import floats
+from skyline.results.table import floats, is_blank
 from skyline.stats.bootstrap import Estimate
 from skyline.stats.counts import ALL, Counts
 from skyline.stats.estimates import per_problem, pooled
@@ -17,13 +17,12 @@ def run_metrics(table: pa.Table, cell: Cell) -> dict[str, Any]:
     counts = cell.rollouts.count(cell.own_weights)
     groups = {name: group_metrics(group) for name, group in counts.groups()}
     known = table["finish_reason"].drop_null()
-    blank = pc.equal(pc.utf8_length(pc.utf8_trim_whitespace(table["code"])), 0)
     rejected = (floats(table, "correct") == 1) & (cell.own_weights < 1)
     return groups.pop(ALL) | {
         "n_problems_left_out": len(cell.rollouts.ids) - len(counts),
         "n_correct_rejected": int(rejected.sum()),
         "share_cut_off": pc.mean(pc.equal(known, "length")).as_py(),
-        "share_no_code": pc.mean(blank).as_py(),
+        "share_no_code": pc.mean(is_blank(table["code"])).as_py(),
         "by_difficulty": groups,
         "budget": [budget_row(point) for point in cell.budget_curve(cell.own_weights)],
     }

@@ -10,12 +10,12 @@ import pyarrow.compute as pc
 
 from skyline.errors import SkylineError, first_line
 from skyline.grading.verdict import TIMEOUT, Verdict, error, is_error
-from skyline.potentials import Evidence, Potential
+from skyline.potentials import Evidence, NoError, Potential, PublicTest, Soft
 from skyline.problems.problem import ProblemSet
 from skyline.sampling.generations import Generation
 from skyline.stats.bootstrap import Floats
 from skyline.stats.counts import Rollouts
-from skyline.store.schemas import ROLLOUTS, RUN_ROLLOUTS, public_outcomes, verdict_columns
+from skyline.store.schemas import ROLLOUTS, RUN_ROLLOUTS, distinct_rows, verdict_columns
 
 DEFECTS = ("no_code", "cut_off", "syntax", "error", "timeout", "wrong_answer")
 
@@ -35,7 +35,7 @@ def with_verdicts(
     rollouts: pa.Table, verdicts: Sequence[Verdict], problems: ProblemSet
 ) -> pa.Table:
     # There are few distinct verdicts, so each is worked out once and then spread over the rows.
-    blank = pc.equal(pc.utf8_length(pc.utf8_trim_whitespace(rollouts["code"])), 0).to_pylist()
+    blank = is_blank(rollouts["code"]).to_pylist()
     cut = pc.equal(rollouts["finish_reason"], "length").to_pylist()
     kinds: dict[tuple[Verdict, bool, bool], int] = {}
     rows = [kinds.setdefault(kind, len(kinds)) for kind in zip(verdicts, blank, cut, strict=True)]
@@ -50,8 +50,13 @@ def with_verdicts(
     for name, values in columns.items():
         field = RUN_ROLLOUTS.field(name)
         table = table.append_column(field, pa.array(values, field.type).take(index))
-    difficulty = [problems.by_id[name].difficulty for name in table["question_id"].to_pylist()]
-    return table.append_column("difficulty", pa.array(difficulty, pa.string()))
+    problem = pc.index_in(table["question_id"], pa.array(list(problems.by_id), pa.string()))
+    levels = pa.array([known.difficulty for known in problems.by_id.values()], pa.string())
+    return table.append_column("difficulty", levels.take(problem))
+
+
+def is_blank(code: pa.ChunkedArray) -> pa.ChunkedArray:
+    return pc.or_(pc.utf8_is_space(code), pc.equal(pc.binary_length(code), 0))
 
 
 def _defect(verdict: Verdict, blank: bool, cut_off: bool) -> str | None:
@@ -69,12 +74,15 @@ def _defect(verdict: Verdict, blank: bool, cut_off: bool) -> str | None:
 
 def weigh(graded: pa.Table, potential: Potential) -> Floats:
     """φ for each rollout, and NaN for those of a problem that the potential leaves out."""
-    evidence = map(
-        Evidence, graded["code"].to_pylist(), graded["parses"].to_pylist(), public_outcomes(graded)
-    )
+    rows, kind = graded, np.arange(len(graded))
+    if type(potential) in (NoError, PublicTest, Soft):  # These never look at the code.
+        first, kind = distinct_rows(graded, ["parses", "public_outcomes"])
+        rows = graded.take(first)
+    outcomes = map(tuple, rows["public_outcomes"].to_pylist())
+    evidence = map(Evidence, rows["code"].to_pylist(), rows["parses"].to_pylist(), outcomes)
     name = type(potential).__name__
     try:
-        weights = np.array([_checked(potential.weight(rollout)) for rollout in evidence], float)
+        weights = np.array([_checked(potential.weight(rollout)) for rollout in evidence])[kind]
     except Exception as failure:
         cause = f"{type(failure).__name__}: {first_line(failure)}"
         raise SkylineError(

@@ -4,7 +4,7 @@ Every statistic here is a function of sums over problems. A resample's sums are 
 times the per-problem values, so all resamples are one matrix product.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 
@@ -36,37 +36,51 @@ class Estimate:
 
 @lru_cache(maxsize=8)
 def multiplicities(n_problems: int) -> Floats:
-    """How often each resample (a row) draws each problem."""
+    """How often each resample (a column) draws each problem."""
     draws = np.random.default_rng(SEED).integers(0, n_problems, (RESAMPLES, n_problems))
-    return np.array([np.bincount(row, minlength=n_problems) for row in draws], dtype=float)
+    return np.stack([np.bincount(row, minlength=n_problems) for row in draws], 1).astype(float)
 
 
 def bootstrap(statistic: Callable[..., Floats], *columns: Floats) -> Estimate:
     """`statistic` gets each column's sums, as one array per column."""
-    if not len(columns[0]):
-        return Estimate(np.nan, np.nan, np.nan, RESAMPLES)
-    values = np.array(columns, dtype=float)
     with np.errstate(invalid="ignore", divide="ignore"):
-        value = statistic(*values.sum(axis=1, keepdims=True))[0]
-        resampled = statistic(*(values @ multiplicities(values.shape[1]).T))
-    defined = resampled[np.isfinite(resampled)]
-    lo, hi = np.percentile(defined, [2.5, 97.5]) if len(defined) else (np.nan, np.nan)
-    return Estimate(float(value), float(lo), float(hi), RESAMPLES - len(defined))
+        return _estimate(statistic(*_sums(columns)))
 
 
-def ratio(numerators: Floats, denominators: Floats) -> Estimate:
-    return bootstrap(np.divide, numerators, denominators)
+def ratios(terms: Mapping[str, tuple[Floats, Floats]]) -> dict[str, Estimate]:
+    """Σ numerators / Σ denominators for each pair. Together they cost little more than one."""
+    sums = _sums([column for pair in terms.values() for column in pair])
+    with np.errstate(invalid="ignore", divide="ignore"):
+        return dict(zip(terms, map(_estimate, sums[::2] / sums[1::2]), strict=True))
+
+
+def mean_terms(values: Floats) -> tuple[Floats, Floats]:
+    """For the mean over the problems at which the value is not NaN."""
+    return np.nan_to_num(values), (~np.isnan(values)).astype(float)
 
 
 def mean(values: Floats) -> Estimate:
-    """Over the problems at which the value is not NaN."""
-    return ratio(np.nan_to_num(values), (~np.isnan(values)).astype(float))
+    return bootstrap(np.divide, *mean_terms(values))
 
 
 def means(rows: Floats) -> list[Estimate]:
     """`mean` for each row of a matrix that holds no NaN, such as the points of a curve."""
-    n_problems = rows.shape[1]
-    resampled = rows @ multiplicities(n_problems).T / n_problems
-    bounds = np.percentile(resampled, [2.5, 97.5], axis=1)
-    points = zip(rows.mean(axis=1).tolist(), *bounds.tolist(), strict=True)
-    return [Estimate(value, lo, hi) for value, lo, hi in points]
+    return [_estimate(row) for row in _sums(list(rows)) / rows.shape[1]]
+
+
+def _sums(columns: Sequence[Floats]) -> Floats:
+    """A row per column: its sum over the problems themselves, then over each resample."""
+    values = np.array(columns, dtype=float)
+    if not values.shape[1]:
+        return np.zeros((len(values), 1 + RESAMPLES))
+    return np.hstack([values.sum(axis=1, keepdims=True), values @ multiplicities(values.shape[1])])
+
+
+def _estimate(statistics: Floats) -> Estimate:
+    resampled = statistics[1:]
+    defined = np.sort(resampled[np.isfinite(resampled)])
+    if not (n := len(defined)):
+        return Estimate(float(statistics[0]), np.nan, np.nan, RESAMPLES)
+    # np.percentile's default rule, without its overhead.
+    lo, hi = np.interp([0.025 * (n - 1), 0.975 * (n - 1)], np.arange(n), defined).tolist()
+    return Estimate(float(statistics[0]), lo, hi, RESAMPLES - n)

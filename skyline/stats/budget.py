@@ -8,8 +8,11 @@ from skyline.stats.counts import Counts
 
 def any_among(n: Floats, marked: Floats, m: int) -> Floats:
     """1 − C(n − marked, m) / C(n, m): m of n rollouts hold a marked one. NaN where m > n."""
-    drawn = np.arange(m)[:, None]
-    none = np.prod(np.maximum(n - marked - drawn, 0) / np.maximum(n - drawn, 1), axis=0)
+    # The ratio is Π (n − marked − i) / (n − i) over i < m, taken from a table of log-factorials.
+    total, rest = n.astype(int), (n - marked).astype(int)
+    logs = np.cumsum(np.log(np.maximum(np.arange(total.max() + 1), 1)))
+    ways = [logs[size] - logs[np.maximum(size - m, 0)] for size in (rest, total)]
+    none = np.where(m <= rest, np.exp(ways[0] - ways[1]), 0)
     return np.where(m <= n, 1 - none, np.nan)
 
 

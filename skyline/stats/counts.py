@@ -68,7 +68,8 @@ class Rollouts:
 
     def count(self, weights: Floats) -> Counts:
         """`weights` is φ for each rollout, and NaN for those of a problem that is left out."""
-        counted, phi = ~np.isnan(weights), np.nan_to_num(weights)
+        counted = ~np.isnan(weights)
+        phi = np.where(counted, weights, 0.0)
         sums = map(self.total, (counted, phi, phi * self.correct, counted & self.correct))
         counts = Counts(self.ids, self.difficulty, *sums)
         return counts.where(counts.n > 0)

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from skyline.stats.bootstrap import Estimate, Floats, mean, ratio
+from skyline.stats.bootstrap import Estimate, Floats, mean_terms, ratios
 from skyline.stats.counts import Counts
 
 METRICS = ("z", "skyline", "pass_at_1")
@@ -19,17 +19,18 @@ def pooled_terms(counts: Counts) -> dict[str, tuple[Floats, Floats]]:
 
 def pooled(counts: Counts) -> dict[str, Estimate]:
     """Over all rollouts of all problems. The skyline so weighs each problem by its Z."""
-    return {name: ratio(*terms) for name, terms in pooled_terms(counts).items()}
+    return ratios(pooled_terms(counts))
 
 
 def per_problem(counts: Counts) -> dict[str, Estimate]:
     """Each problem weighs the same. One with no valid rollout is unresolved."""
     skyline = counts.skyline
     unresolved = np.isnan(skyline)
-    return {
-        "problem_z": mean(counts.z),
-        "problem_skyline": mean(skyline),
-        "problem_skyline_floor": mean(np.where(unresolved, 0.0, skyline)),
-        "problem_skyline_ceiling": mean(np.where(unresolved, 1.0, skyline)),
-        "unresolved_share": mean(unresolved.astype(float)),
+    values = {
+        "problem_z": counts.z,
+        "problem_skyline": skyline,
+        "problem_skyline_floor": np.where(unresolved, 0.0, skyline),
+        "problem_skyline_ceiling": np.where(unresolved, 1.0, skyline),
+        "unresolved_share": unresolved.astype(float),
     }
+    return ratios({name: mean_terms(column) for name, column in values.items()})

@@ -5,7 +5,9 @@ checksum. pandas reads the folder as one table.
 """
 
 import logging
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 
 import pyarrow as pa
@@ -16,6 +18,8 @@ from skyline.errors import SkylineError
 from skyline.files.atomic import replacing
 
 log = logging.getLogger(__name__)
+
+_READERS = 4
 
 
 class Pieces:
@@ -46,19 +50,23 @@ class Pieces:
         return sorted(self._folder.glob("[!.]*.parquet"))
 
     def _read(self, paths: list[Path], columns: list[str] | None) -> pa.Table:
-        tables = []
-        for path in paths:
-            try:
-                data = path.read_bytes()
-            except FileNotFoundError:  # Merged by another process since it was listed.
-                continue
-            except OSError as error:
-                raise SkylineError(f"Cannot read {path}: {error.strerror}.") from None
-            if digest_bytes(data) == path.stem:
-                tables.append(pq.ParquetFile(pa.BufferReader(data)).read(columns))
-                continue
-            log.warning("%s is damaged. What it held will be made again.", path)
-            with suppress(OSError):
-                path.rename(path.with_name(f".{path.name}.damaged"))
+        with ThreadPoolExecutor(_READERS) as pool:
+            found = list(pool.map(partial(_read_piece, columns=columns), paths))
+        tables = [table for table in found if table is not None]
         empty = self._schema.empty_table()
         return pa.concat_tables(tables) if tables else empty.select(columns or empty.column_names)
+
+
+def _read_piece(path: Path, columns: list[str] | None) -> pa.Table | None:
+    try:
+        data = path.read_bytes()
+    except FileNotFoundError:  # Merged by another process since it was listed.
+        return None
+    except OSError as error:
+        raise SkylineError(f"Cannot read {path}: {error.strerror}.") from None
+    if digest_bytes(data) == path.stem:
+        return pq.ParquetFile(pa.BufferReader(data)).read(columns, use_threads=False)
+    log.warning("%s is damaged. What it held will be made again.", path)
+    with suppress(OSError):
+        path.rename(path.with_name(f".{path.name}.damaged"))
+    return None

@@ -2,7 +2,10 @@
 
 from collections.abc import Sequence
 
+import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
 
 from skyline.grading.verdict import Verdict
 
@@ -34,7 +37,9 @@ _VERDICT = (
 )
 
 ROLLOUTS = _schema(*_ROLLOUT)
-STORED_ROLLOUTS = _schema(*_ROLLOUT, ("prompt", pa.string()), ("sampler", pa.string()))
+STORED_ROLLOUTS = _schema(
+    *_ROLLOUT, ("code_digest", pa.string()), ("prompt", pa.string()), ("sampler", pa.string())
+)
 STORED_OUTCOMES = _schema(("key", pa.string()), *_VERDICT, ("unenforced", pa.string()))
 RUN_ROLLOUTS = _schema(
     *_ROLLOUT,
@@ -54,17 +59,18 @@ def verdict_columns(verdicts: Sequence[Verdict]) -> dict[str, list[object]]:
 
 
 def read_verdicts(table: pa.Table) -> list[Verdict]:
-    correct, parses, _, failed_test, failure = (name for name, _ in _VERDICT)
-    rows = zip(
-        table[correct].to_pylist(),
-        table[parses].to_pylist(),
-        public_outcomes(table),
-        table[failed_test].to_pylist(),
-        table[failure].to_pylist(),
-        strict=True,
-    )
-    return [Verdict(*row) for row in rows]
+    first, index = distinct_rows(table, [name for name, _ in _VERDICT])
+    rows = table.select([name for name, _ in _VERDICT]).take(first).to_pylist()
+    verdicts = [Verdict(a, b, tuple(c), d, e) for a, b, c, d, e in map(dict.values, rows)]
+    return [verdicts[kind] for kind in index.tolist()]
 
 
-def public_outcomes(table: pa.Table) -> list[tuple[str, ...]]:
-    return [tuple(outcomes) for outcomes in table["public_outcomes"].to_pylist()]
+def distinct_rows(table: pa.Table, columns: list[str]) -> tuple[NDArray[np.intp], NDArray[np.intp]]:
+    """The first row of each kind, and every row's kind. Verdicts come in few kinds."""
+    texts = [
+        pc.binary_join(column, " ") if pa.types.is_list(column.type) else column.cast(pa.string())
+        for column in table.select(columns).columns
+    ]
+    joined = pc.binary_join_element_wise(*texts, "|", null_handling="replace")
+    kinds = joined.combine_chunks().dictionary_encode().indices.to_numpy()
+    return np.unique(kinds, return_index=True)[1], kinds.astype(np.intp)
