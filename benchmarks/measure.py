@@ -33,7 +33,7 @@ def skyline(*arguments, cache, watch_memory=False):
             with suppress(psutil.Error):
                 family = [child, *child.children(recursive=True)]
                 peak = max(peak, sum(process.memory_info().rss for process in family))
-            time.sleep(0.03)
+            time.sleep(0.2)
         if child.wait():
             sys.exit(f"{' '.join(command)} failed:\n{log.read_text()}")
     return Cost(time.perf_counter() - started, peak / 1e6)

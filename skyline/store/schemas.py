@@ -38,7 +38,7 @@ _VERDICT = (
 
 ROLLOUTS = _schema(*_ROLLOUT)
 STORED_ROLLOUTS = _schema(
-    *_ROLLOUT, ("code_digest", pa.string()), ("prompt", pa.string()), ("sampler", pa.string())
+    *_ROLLOUT, *((name, pa.string()) for name in ("code_digest", "prompt", "sampler"))
 )
 STORED_OUTCOMES = _schema(("key", pa.string()), *_VERDICT, ("unenforced", pa.string()))
 RUN_ROLLOUTS = _schema(
