@@ -14,7 +14,7 @@ function layout(xaxis, yTitle, extra = {}) {
     hoverlabel: { bgcolor: "#fff", align: "left" },
     showlegend: false,
     xaxis: { showgrid: false, zeroline: false, showline: true, fixedrange: true, ...xaxis },
-    yaxis: { title: { text: yTitle }, rangemode: "tozero", gridcolor: "#e8ecf1", fixedrange: true },
+    yaxis: { title: { text: yTitle }, gridcolor: "#e8ecf1", fixedrange: true },
     ...extra,
   };
 }
