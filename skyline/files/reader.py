@@ -151,15 +151,20 @@ def _csv(text: IO[str]) -> Iterator[_Row]:
     csv.field_size_limit(MAX_ROW_BYTES)
     lines = enumerate(_lines(text), 1)
     # Every table that we read has this column. Titles and Excel's "sep=" may stand above it.
-    for above, header in itertools.islice(lines, 20):  # noqa: B007
+    for above, header in itertools.islice(lines, 20):
         if "question_id" in header.lower():
             break
     else:
         raise _BadLine(1, "not JSON, Parquet, or CSV with a question_id column")
+    if header.lstrip().startswith(("{", "[")):
+        raise _BadLine(1, f"text that is not JSON stands above the JSON of line {above}")
     delimiter = max(",;\t|", key=header.count)
     rest = (line for _, line in lines)
     rows = csv.reader(
-        itertools.chain([header.lstrip("\ufeff")], rest), delimiter=delimiter, strict=True
+        itertools.chain([header.lstrip("\ufeff")], rest),
+        delimiter=delimiter,
+        strict=True,
+        skipinitialspace=f"{delimiter} " in header,
     )
     number = above
     try:

@@ -73,6 +73,11 @@ def test_an_array_is_streamed_across_chunks(tmp_path, monkeypatch):
     assert records[1].place == "line 11"
 
 
+def test_a_space_after_each_separator_is_not_part_of_the_code(tmp_path):
+    (path := tmp_path / "file").write_text("question_id, code\na, x = 1\n")
+    assert next(read_records(path)).fields == {"question_id": "a", "code": "x = 1"}
+
+
 def test_parquet_is_read(tmp_path):
     pd.DataFrame({"Question_Id": [3001.0], "code": ["x"]}).to_parquet(path := tmp_path / "file")
     assert [record.name("question_id") for record in read_records(path)] == ["3001"]
@@ -89,6 +94,7 @@ def test_parquet_is_read(tmp_path):
         (b"[" * 100_000, "line 1: JSON nested too deeply"),
         (b'{"a": 1, "A": 2}', "differ only in letter case"),
         (b'question_id,code\n1,"x\ny"\n2,a,b\n', "line 4: 3 cells under 2 columns"),
+        (b'```json\n{"question_id": 1}\n```', "line 1: text that is not JSON"),
         (b"hello", "not JSON, Parquet, or CSV"),
         (gzip.compress(b'{"a": 1}\n' * 99)[:-9], "Cannot read"),
         (b"PAR1 and no more", "as Parquet"),
