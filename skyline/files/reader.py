@@ -151,7 +151,7 @@ def _csv(text: IO[str]) -> Iterator[_Row]:
     csv.field_size_limit(MAX_ROW_BYTES)
     lines = enumerate(_lines(text), 1)
     # Every table that we read has this column. Titles and Excel's "sep=" may stand above it.
-    for above, header in itertools.islice(lines, 20):
+    for above, header in itertools.islice(lines, 20):  # noqa: B007
         if "question_id" in header.lower():
             break
     else:
