@@ -43,7 +43,7 @@ def launch_sweep(
             queue = (
                 SlurmQueue(launcher) if launcher.where != "local" and controller_answers() else None
             )
-            show_dry_run(runs, lambda settings: queue and queue.gpus_for(settings) > 0)
+            show_dry_run(runs, lambda settings: queue.gpus_for(settings) > 0 if queue else None)
         elif all(settings.stage == "fetch" for settings in runs):
             fetch(runs)
         elif len({settings.stage for settings in runs}) > 1:
