@@ -47,7 +47,7 @@ def _own_folder(tmp_path, monkeypatch):
 
 @pytest.fixture
 def skyline(capfd):
-    """Run a command in this process, and check its exit status."""
+    """Run a command in this process, and check its exit status unless that is None."""
 
     def call(*arguments, status=0):
         capfd.readouterr()
@@ -56,7 +56,7 @@ def skyline(capfd):
         except SystemExit as leaving:
             code = leaving.code or 0
         out, err = capfd.readouterr()
-        assert code == status, out + err
+        assert status in (None, code), out + err
         return SimpleNamespace(out=out, err=err)
 
     return call

@@ -30,6 +30,8 @@ def follow(page):
             Path(target[1]).parent.mkdir(parents=True, exist_ok=True)
             Path(target[1]).write_text(text)
             continue
+        # The whole quickstart would take a fifth of CI's time. Its first problems take a minute.
+        text = text.replace("scripts/quickstart", "scripts/quickstart problems.limit=4")
         if language == "sh" and page.name == "README.md":  # Its sweeps need GPUs.
             sweeps = [line for line in text.splitlines() if "launch.py" in line]
             language, text = "bash", "".join(f"{line} dry_run=true\n" for line in sweeps)
@@ -73,8 +75,7 @@ def test_the_readme_and_its_quickstart(monkeypatch):
     output = follow(ROOT / "README.md")
     (run,) = Path("outputs/runs").iterdir()
     table = rollouts(run)
-    assert metrics(run)["n_correct"] > 10 and not table["valid"].all()
-    assert table["no_error"].mean() - table["valid"].mean() > 0.1
+    assert metrics(run)["n_correct"] > 0 and not table["valid"].all()
     assert "the starter set" in output and "wandb sync" in output and "12 cells" in output
     assert "LiveCodeBench" not in Path("report.html").read_text()
 

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 from collections.abc import Sequence
 from datetime import datetime
 from functools import cache
@@ -15,6 +16,11 @@ from skyline.sampling.prompts import Prompt
 _INDENTED = "def f(x):\n    if x != 1 :\n        return 'a , b'\n\n\treturn  x"
 # Llama 3.1 and 3.2 put today's date into the prompt. This is the date that they fall back on.
 _TEMPLATE_DATE = datetime(2024, 7, 26)
+_TODAY = re.compile(r"""strftime_now\(\s*(["'])(.*?)\1\s*\)""")
+
+
+def _fixed_date(call: re.Match[str]) -> str:
+    return repr(_TEMPLATE_DATE.strftime(call[2]))
 
 
 class Tokenizer:
@@ -85,7 +91,7 @@ class Tokenizer:
             tokenize=False,
             add_generation_prompt=reply,
             date_string=f"{_TEMPLATE_DATE:%d %b %Y}",
-            strftime_now=_TEMPLATE_DATE.strftime,
+            chat_template=_TODAY.sub(_fixed_date, self._inner.get_chat_template()),
         )
         return text
 

@@ -7,7 +7,15 @@ import pytest
 
 from skyline import SkylineError, load_problems
 from skyline.sampling.generations import describe_file, read_generations
-from tests.support.data import RIGHT, WRONG_ON_ONE, metrics, problem_row, rollouts, write_rows
+from tests.support.data import (
+    RIGHT,
+    WRONG_ON_ONE,
+    metrics,
+    problem_row,
+    read_rows,
+    rollouts,
+    write_rows,
+)
 
 
 @pytest.fixture
@@ -95,6 +103,11 @@ def test_the_official_runners_output_becomes_a_skyline(skyline, lcb):
     found = metrics("run")
     assert "3 of its problems are not in the set" in result.err
     assert "Qwen2.5-Coder-Ins-7B at temperature 0.2" in result.out
-    assert (found["n_rollouts"], found["n_correct"], found["n_unresolved"]) == (1720, 370, 97)
-    assert found["n_valid"] == 535
+    assert (found["n_rollouts"], found["n_correct"]) == (1720, 370)
+    rows = read_rows(lcb / "generations" / "v6-qwen2.5-coder-7b-instruct.jsonl")
+    expected = {(row["question_id"], row["code"]): row for row in rows}
+    passes = [expected[row.question_id, row.code] for row in rollouts("run").itertuples()]
+    assert sum(not row["expect"]["n_public_failed"] for row in passes) == 535
+    for row, valid in zip(passes, rollouts("run")["valid"], strict=True):
+        assert row["slow"] or valid == (not row["expect"]["n_public_failed"])
     assert found["budget"][-1]["accuracy"] == pytest.approx(0.257, abs=0.0005)

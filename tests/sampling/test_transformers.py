@@ -58,7 +58,7 @@ def test_growing_a_cell_samples_only_what_is_missing_and_still_reproduces(skylin
         .replace("\nseed: 0", "\nseed: 1")
         .replace("python: 3", "python: 2")
     )
-    result = skyline("reproduce", "alone.yaml")
+    result = skyline("reproduce", "alone.yaml", status=None)  # Eight rollouts may well disagree.
     assert (
         "Rollouts: different" in result.out and "python" in result.out.partition("environment")[2]
     )

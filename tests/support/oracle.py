@@ -17,6 +17,8 @@ import time
 import zlib
 from pathlib import Path
 
+_WRONG_ANSWER = -2
+
 
 def official_verdicts(problems, programs, workers=2, per_public_test=True):
     """Returns a dict per program, and the seconds that the evaluator took."""
@@ -70,19 +72,20 @@ def _main(jobs, results, workers):
     calls = [
         (sample, [code]) for name, code in order["programs"] for sample in samples[name][:keep]
     ]
-    found, _ = evaluate_generations(
+    found, details = evaluate_generations(
         *map(list, zip(*calls, strict=True)), num_process_evaluate=int(workers), timeout=6
     )
-    marks = iter(found[index][0] for index in range(len(calls)))
+    marks = iter(
+        (found[index][0], details[index][0].get("error_code")) for index in range(len(calls))
+    )
     verdicts = []
     for name, _ in order["programs"]:
         whole, *public = (next(marks) for _ in samples[name][:keep])
         verdicts.append(
             {
-                "correct": all(mark > 0 for mark in whole),
-                "n_public_failed": sum(not mark[0] > 0 for mark in public),
-                # A wrong answer is False or -2; the other negative marks are errors and timeouts.
-                "no_error": all(mark[0] in (True, False, -2) for mark in public),
+                "correct": all(mark > 0 for mark in whole[0]),
+                "n_public_failed": sum(code is not None for _, code in public),
+                "no_error": all(code in (None, _WRONG_ANSWER) for _, code in public),
             }
         )
     seconds = time.perf_counter() - started
