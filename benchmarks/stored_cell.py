@@ -1,62 +1,94 @@
-"""Another potential on a stored cell of 71,300 synthetic rollouts, with W&B off.
+"""Another potential on a stored cell of 71,300 rollouts, with W&B off.
 
-python -m benchmarks.stored_cell
+    python -m benchmarks.stored_cell
+
+The cell is synthetic, but its text is real model output, repeated, since the time goes to text.
 """
 
+import itertools
+import json
 import statistics
+import subprocess
+import sys
 import tempfile
+import time
 from pathlib import Path
 
-import numpy as np
 import pyarrow as pa
 
-from benchmarks.measure import skyline
+from benchmarks.measure import DATA, skyline
 from skyline.digest import digest_bytes
+from skyline.grading.verdict import PASSED, TIMEOUT, WRONG, Verdict, error
 from skyline.pipeline.plan import make_plan
 from skyline.settings.convert import from_plain
 from skyline.store.schemas import STORED_ROLLOUTS
-from tests.support.data import RIGHT, problem_row, write_rows
+from tests.support.data import problem_row, write_rows
 
 MODEL = {"id": "synthetic/model", "revision": "0" * 40, "chat": True}
+PIECE = 8200
+OTHERS = ("k=0", "k=1", "k=2", "k=3", "potential=no_error", "potential=soft")
+COPY = """
+import sys, pandas
+pandas.read_parquet(sys.argv[1]).to_parquet(sys.argv[2], compression="zstd")
+"""
+
+
+def real_texts():
+    for problem in json.loads(next(DATA.glob("lcb/runner-output/*/*.json")).read_text()):
+        yield from zip(problem["output_list"], problem["code_list"], strict=True)
+
+
+def synthetic_verdicts():
+    for public in itertools.product((PASSED, WRONG, TIMEOUT, error("ValueError")), repeat=2):
+        failed = next((i for i, outcome in enumerate(public) if outcome != PASSED), None)
+        yield Verdict(failed is None, True, public, failed, None if failed is None else WRONG)
 
 
 def fill_store(folder):
-    """Programs of about the weak workload's mean length, which differ only in comments."""
-    problems = write_rows(folder / "p.jsonl", (problem_row(f"p{i}") for i in range(713)))
+    """Returns the overrides that find the cell."""
+    levels = itertools.cycle(("easy", "medium", "hard"))
+    made = (
+        problem_row(f"p{i}", private=[(f"{i}", "")], difficulty=next(levels)) for i in range(713)
+    )
+    problems = write_rows(folder / "p.jsonl", made)
     config = {"model": MODEL, "problems": {"path": str(problems)}, "backend": {"name": "vllm"}}
     plan = make_plan(from_plain(config | {"store": str(folder / "store")}))
-    words, random = np.array([f"w{n:x}" for n in range(300)]), np.random.default_rng(0)
-    rows = []
-    for question_id, prompt in plan.prompts.items():
-        for sample in range(100):
-            text = " ".join(random.choice(words, 170))
-            code = f"# {text[:644]}\n{RIGHT}"
-            place = {"question_id": question_id, "sample": sample, "prompt": prompt.digest}
-            place["code_digest"] = digest_bytes(code.encode())
-            rows.append(
-                place | {"code": code, "output": f"```python\n{code}\n```", "sampler": "synthetic"}
-            )
-    for start in range(0, len(rows), 8200):
-        plan.cell.rollouts.add(pa.Table.from_pylist(rows[start : start + 8200], STORED_ROLLOUTS))
+    texts, kinds = itertools.cycle(real_texts()), itertools.cycle(synthetic_verdicts())
+    rows, verdicts = [], {}
+    for problem, sample in itertools.product(plan.problems, range(100)):
+        output, code = next(texts)
+        code += f"\n# {sample}"  # No two rollouts share a verdict.
+        name, code_digest = problem.question_id, digest_bytes(code.encode())
+        place = {"question_id": name, "sample": sample, "prompt": plan.prompts[name].digest}
+        text = {"output": output, "code": code, "code_digest": code_digest}
+        rows.append(place | text | {"sampler": "synthetic"})
+        verdicts[problem.tests_digest + code_digest] = next(kinds)
+    for start in range(0, len(rows), PIECE):
+        plan.cell.rollouts.add(pa.Table.from_pylist(rows[start : start + PIECE], STORED_ROLLOUTS))
+    plan.cell.outcomes(plan.settings.rules()).add(verdicts, [])
     model = [f"model.{key}='{value}'" for key, value in MODEL.items()]
-    return [
-        *model,
-        f"problems.path={problems}",
-        f"store={folder}/store",
-        f"hydra.run.dir={folder}/run",
-    ]
+    places = f"problems.path={problems}", f"store={folder}/store", f"hydra.run.dir={folder}/run"
+    return [*model, *places]
+
+
+def copy_with_pandas(folder):
+    started = time.perf_counter()
+    files = folder / "run" / "rollouts.parquet", folder / "copy.parquet"
+    subprocess.run([sys.executable, "-c", COPY, *files], check=True)
+    return time.perf_counter() - started
 
 
 def main():
+    ours, copies = [], []
     with tempfile.TemporaryDirectory() as scratch:
         overrides = fill_store(Path(scratch))
-        first = skyline("run", *overrides, cache=scratch).seconds
-        others = ("k=1", "k=2", "k=3", "potential=no_error", "potential=soft")
-        times = [skyline("run", *overrides, other, cache=scratch).seconds for other in others]
-    median = statistics.median(times)
+        for other in OTHERS * 2:
+            ours.append(skyline("run", *overrides, other, cache=scratch).seconds)
+            copies.append(copy_with_pandas(Path(scratch)))
+    median = statistics.median(ours)
     print(
-        f"another potential or k: {median:.2f} s ({min(times):.2f} to {max(times):.2f}), "
-        f"{first / median:.1f}x as fast as the first run, which executes one program"
+        f"another potential or k: {median:.2f} s ({min(ours):.2f} to {max(ours):.2f}), "
+        f"{median / statistics.median(copies):.1f}x a pandas script that only copies the table"
     )
 
 

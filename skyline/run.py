@@ -62,12 +62,14 @@ def run_plan(
         say(f"{len(rollouts):,} rollouts are stored. Run this with stage=grade to finish.")
         return
 
-    with ThreadPoolExecutor(1) as aside:
+    with ThreadPoolExecutor(1) as aside:  # Hashing and writing the text need no interpreter lock.
         hashed = aside.submit(fingerprint, rollouts)
         graded = grade_cell(plan, rollouts, wait=wait, report=report)
-    table = with_weights(graded.table, potential)
-    cell = Cell(table)
-    metrics = run_metrics(table, cell) | {"sandbox_unenforced": graded.unenforced}
+        table = with_weights(graded.table, potential)
+        written = aside.submit(folder.write_rollouts, table)
+        cell = Cell(table)
+        metrics = run_metrics(table, cell) | {"sandbox_unenforced": graded.unenforced}
+        written.result()
     _warn_of(metrics, record.potential)
     used = rollouts["sampler"].unique().to_pylist() if plan.given is None else []
     environment = record.environment | {"samplers": sorted(used)}
@@ -80,7 +82,7 @@ def run_plan(
         },
         "environment": environment,
     }
-    folder.finish(with_results(config, results), record, table, metrics)
+    folder.finish(with_results(config, results), record, metrics)
     show_summary(record, metrics, cell)
     say(f"Files: {folder.path}")
     track(folder, settings.wandb)

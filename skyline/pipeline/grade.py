@@ -3,9 +3,10 @@
 import logging
 from collections import defaultdict
 from collections.abc import Callable, Sequence
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from skyline.digest import digest_bytes
 from skyline.errors import some
@@ -14,7 +15,7 @@ from skyline.grading.verdict import Verdict
 from skyline.pipeline.plan import Plan
 from skyline.problems.problem import ProblemSet
 from skyline.progress import progress
-from skyline.results.table import with_verdicts
+from skyline.results.table import per_rollout, with_verdicts
 from skyline.settings.schema import Settings
 
 log = logging.getLogger(__name__)
@@ -69,31 +70,33 @@ def grade_cell(
 ) -> Graded:
     keys = _keys(rollouts, plan.problems)
     outcomes = plan.cell.outcomes(plan.settings.rules())
-    known, unenforced = outcomes.load()
-    if not all(map(known.__contains__, keys)):
+    found, unenforced = outcomes.find(keys)
+    if None in found:
         with plan.exclusive(wait):
-            known, unenforced = outcomes.load()
-            if todo := [row for row, key in enumerate(keys) if key not in known]:
+            found, unenforced = outcomes.find(keys)
+            if todo := [row for row, verdict in enumerate(found) if verdict is None]:
                 plan.store.open()
                 plan.cell.describe()
-                verdicts, lacking = _execute(plan, programs_of(rollouts.take(todo)), report)
-                new = dict(zip((keys[row] for row in todo), verdicts, strict=True))
-                outcomes.add(new, lacking)
-                known, unenforced = known | new, unenforced | lacking
-    verdicts = [known[key] for key in keys]
+                new, lacking = _execute(plan, programs_of(rollouts.take(todo)), report)
+                outcomes.add(dict(zip(keys.take(todo).to_pylist(), new, strict=True)), lacking)
+                unenforced |= lacking
+                for row, verdict in zip(todo, new, strict=True):
+                    found[row] = verdict
+    verdicts = cast(list[Verdict], found)
     if plan.recorded is not None:
         verdicts = _as_recorded(verdicts, plan.recorded, rollouts)
     return Graded(with_verdicts(rollouts, verdicts, plan.problems), sorted(unenforced))
 
 
-def _keys(rollouts: pa.Table, problems: ProblemSet) -> list[str]:
+def _keys(rollouts: pa.Table, problems: ProblemSet) -> pa.ChunkedArray:
+    """The digest of each rollout's tests, followed by that of its code."""
     if "code_digest" in rollouts.column_names:
-        digests = rollouts["code_digest"].to_pylist()
+        codes = rollouts["code_digest"]
     else:
         digests = [digest_bytes(code.encode()) for code in rollouts["code"].to_pylist()]
-    tests = {problem.question_id: problem.tests_digest for problem in problems}
-    pairs = zip(rollouts["question_id"].to_pylist(), digests, strict=True)
-    return [tests[question_id] + code for question_id, code in pairs]
+        codes = pa.array(digests, pa.string())
+    tests = per_rollout(rollouts, {p.question_id: p.tests_digest for p in problems})
+    return pc.binary_join_element_wise(tests, codes, "")
 
 
 def _execute(

@@ -145,7 +145,7 @@ def make_plan(given: Settings, has_gpu: bool | None = None) -> Plan:
     # A cell that a GPU node sampled is found again from a machine that could not run vLLM.
     here = on(runnable_backend(has_gpu))
     other = on("transformers" if here.settings.backend.name == "vllm" else "vllm")
-    elsewhere = other.cell.folder.exists() and here.missing() and other.rollouts() is not None
+    elsewhere = other.cell.folder.exists() and other.rollouts() is not None and here.missing()
     return other if elsewhere else here
 
 

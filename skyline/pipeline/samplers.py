@@ -7,7 +7,7 @@ from typing import Self
 
 from skyline.errors import SkylineError, first_line
 from skyline.grading.cores import granted_cores
-from skyline.sampling.backends import server, transformers, vllm
+from skyline.sampling.backends import transformers, vllm
 from skyline.sampling.models import model_folder
 from skyline.sampling.sampler import Sampler
 from skyline.sampling.tokenizer import Tokenizer, missing_extra
@@ -49,6 +49,8 @@ def _open(settings: Settings, tokenizer: Tokenizer, length: int) -> Sampler:
     model, backend = settings.model, settings.backend
     assert model.id
     if backend.name == "server":
+        from skyline.sampling.backends import server  # Its HTTP client is slow to import.
+
         return server.ServerSampler(
             backend.url,
             backend.served_name or model.id,

@@ -50,9 +50,13 @@ def with_verdicts(
     for name, values in columns.items():
         field = RUN_ROLLOUTS.field(name)
         table = table.append_column(field, pa.array(values, field.type).take(index))
-    problem = pc.index_in(table["question_id"], pa.array(list(problems.by_id), pa.string()))
-    levels = pa.array([known.difficulty for known in problems.by_id.values()], pa.string())
-    return table.append_column("difficulty", levels.take(problem))
+    levels = {name: problem.difficulty for name, problem in problems.by_id.items()}
+    return table.append_column("difficulty", per_rollout(table, levels))
+
+
+def per_rollout(table: pa.Table, by_problem: dict[str, str]) -> pa.ChunkedArray:
+    problem = pc.index_in(table["question_id"], pa.array(list(by_problem), pa.string()))
+    return pa.array(list(by_problem.values()), pa.string()).take(problem)
 
 
 def is_blank(code: pa.ChunkedArray) -> pa.ChunkedArray:
@@ -74,12 +78,14 @@ def _defect(verdict: Verdict, blank: bool, cut_off: bool) -> str | None:
 
 def weigh(graded: pa.Table, potential: Potential) -> Floats:
     """φ for each rollout, and NaN for those of a problem that the potential leaves out."""
-    rows, kind = graded, np.arange(len(graded))
+    rows = graded.select(["parses", "public_outcomes"])
     if type(potential) in (NoError, PublicTest, Soft):  # These never look at the code.
-        first, kind = distinct_rows(graded, ["parses", "public_outcomes"])
-        rows = graded.take(first)
+        first, kind = distinct_rows(rows, rows.column_names)
+        rows, codes = rows.take(first), [""] * len(first)
+    else:
+        kind, codes = np.arange(len(graded)), graded["code"].to_pylist()
     outcomes = map(tuple, rows["public_outcomes"].to_pylist())
-    evidence = map(Evidence, rows["code"].to_pylist(), rows["parses"].to_pylist(), outcomes)
+    evidence = map(Evidence, codes, rows["parses"].to_pylist(), outcomes)
     name = type(potential).__name__
     try:
         weights = np.array([_checked(potential.weight(rollout)) for rollout in evidence])[kind]

@@ -4,6 +4,7 @@ from collections.abc import Collection
 from pathlib import Path
 
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from skyline.grading.verdict import Verdict
 from skyline.store.pieces import Pieces
@@ -20,8 +21,15 @@ class Outcomes:
 
     def load(self) -> tuple[dict[str, Verdict], set[str]]:
         table = self._pieces.read()
-        guards = {name for names in table["unenforced"].unique() for name in names.as_py().split()}
-        return dict(zip(table["key"].to_pylist(), read_verdicts(table), strict=True)), guards
+        verdicts = zip(table["key"].to_pylist(), read_verdicts(table), strict=True)
+        return dict(verdicts), _guards(table)
+
+    def find(self, keys: pa.ChunkedArray) -> tuple[list[Verdict | None], set[str]]:
+        """The verdict of each key, or None. Far faster than `load` for a whole cell."""
+        table = self._pieces.read()
+        verdicts = [*read_verdicts(table), None]
+        rows = pc.index_in(keys, table["key"]).fill_null(-1).to_numpy()
+        return [verdicts[row] for row in rows.tolist()], _guards(table)
 
     def add(self, verdicts: dict[str, Verdict], unenforced: Collection[str]) -> None:
         columns = {
@@ -31,6 +39,10 @@ class Outcomes:
         }
         self._pieces.add(pa.table(columns, STORED_OUTCOMES))
         self._pieces.merge(_MERGE_ABOVE)
+
+
+def _guards(table: pa.Table) -> set[str]:
+    return {name for names in table["unenforced"].unique() for name in names.as_py().split()}
 
 
 class ProgramCache:

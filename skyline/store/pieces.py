@@ -51,9 +51,9 @@ class Pieces:
 
     def _read(self, paths: list[Path], columns: list[str] | None) -> pa.Table:
         with ThreadPoolExecutor(_READERS) as pool:
-            found = list(pool.map(partial(_read_piece, columns=columns), paths))
-        tables = [table for table in found if table is not None]
-        empty = self._schema.empty_table()
+            found = pool.map(partial(_read_piece, columns=columns), paths)
+            empty = self._schema.empty_table()  # The first makes pyarrow import pandas, meanwhile.
+            tables = [table for table in found if table is not None]
         return pa.concat_tables(tables) if tables else empty.select(columns or empty.column_names)
 
 

@@ -102,10 +102,7 @@ class RunFolder:
         self.clear()
         self._describe(config, record)
 
-    def finish(
-        self, config: dict[str, Any], record: RunRecord, table: pa.Table, metrics: dict[str, Any]
-    ) -> None:
-        """The metrics go last: they mark the run as finished."""
+    def write_rollouts(self, table: pa.Table) -> None:
         long_text = ("output", "code")
         short = [name for name in table.column_names if name not in long_text]
         with replacing(self.path / ROLLOUTS) as draft:
@@ -117,6 +114,9 @@ class RunFolder:
                 write_statistics=False,
                 write_page_checksum=True,
             )
+
+    def finish(self, config: dict[str, Any], record: RunRecord, metrics: dict[str, Any]) -> None:
+        """After `write_rollouts`. The metrics go last: they mark the run as finished."""
         self._describe(config, record)
         write_document(self.path / METRICS, metrics)
 

@@ -58,4 +58,6 @@ def write_synthetic_run(path, model, temp, table, **conditions):
         conditions={"set": "synthetic", "problems": "synthetic@0", "prompt": "none"} | conditions,
         notes=["This data is synthetic."],
     )
-    RunFolder(path).finish(asdict(Settings()), record, table, run_metrics(table, Cell(table)))
+    folder = RunFolder(path)
+    folder.write_rollouts(table)
+    folder.finish(asdict(Settings()), record, run_metrics(table, Cell(table)))
