@@ -19,7 +19,7 @@ import pyarrow as pa
 from benchmarks.measure import DATA, skyline
 from skyline.digest import digest_bytes
 from skyline.grading.verdict import PASSED, TIMEOUT, WRONG, Verdict, error
-from skyline.pipeline.plan import make_plan
+from skyline.pipeline.planning import make_plan
 from skyline.settings.convert import from_plain
 from skyline.store.schemas import STORED_ROLLOUTS
 from tests.support.data import problem_row, write_rows

@@ -11,14 +11,14 @@ import pyarrow as pa
 from skyline.errors import SkylineError, some
 from skyline.files.record import Record, lower_keys
 from skyline.pipeline.grade import open_grader, programs_of, submit_all
-from skyline.pipeline.plan import warn_of_public_only
 from skyline.potentials import NoError, Potential, PublicTest, Soft
-from skyline.problems.load import load_source
+from skyline.problems.load import load_source, warn_of_public_only
 from skyline.problems.problem import ProblemSet
 from skyline.report import build
 from skyline.results.cell import NO_ERROR, PUBLIC_TEST
 from skyline.results.metrics import group_metrics
-from skyline.results.table import generations_table, index_rollouts, weigh, with_verdicts
+from skyline.results.table import generations_table, index_rollouts, with_verdicts
+from skyline.results.weights import weigh
 from skyline.sampling.generations import generations_in, read_generations
 from skyline.settings.check import check_values
 from skyline.settings.schema import GraderSettings, ProblemSettings, Settings

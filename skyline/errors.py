@@ -1,4 +1,4 @@
-"""The error that a user can fix."""
+"""The error that a user can fix, and the phrases that messages are made of."""
 
 from collections.abc import Iterable
 
@@ -12,6 +12,10 @@ def some(names: Iterable[object], limit: int = 5) -> str:
     listed = [str(name) for name in names]
     rest = f" and {len(listed) - limit} more" if len(listed) > limit else ""
     return ", ".join(listed[:limit]) + rest
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'s' * (count != 1)}"
 
 
 def first_line(error: BaseException) -> str:

@@ -8,8 +8,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from skyline.grading.cores import granted_cores
-from skyline.hardware import gpu_names
+from skyline.hardware import gpu_names, granted_cores
 
 _PACKAGES = (
     *("lcb-skyline", "numpy", "pandas", "pyarrow", "torch", "transformers", "tokenizers", "vllm"),

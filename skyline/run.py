@@ -9,14 +9,15 @@ from skyline.errors import SkylineError
 from skyline.grading.grader import warn_of_unenforced
 from skyline.pipeline.describe import describe_run, fingerprint
 from skyline.pipeline.grade import Report, grade_cell
-from skyline.pipeline.plan import Plan, make_plan
+from skyline.pipeline.plan import Plan
+from skyline.pipeline.planning import make_plan
 from skyline.pipeline.resolve import build_potential
 from skyline.pipeline.sample import sample_missing
 from skyline.pipeline.samplers import Samplers
 from skyline.results.cell import Cell
 from skyline.results.metrics import run_metrics
 from skyline.results.summary import show_summary
-from skyline.results.table import with_weights
+from skyline.results.weights import with_weights
 from skyline.settings.schema import Settings
 from skyline.store.runs import RunFolder, with_results
 from skyline.terminal import collecting_warnings, say

@@ -1,3 +1,4 @@
+import json
 import subprocess
 import sys
 from pathlib import Path
@@ -15,38 +16,45 @@ def call(*command):
     return done.stdout + done.stderr
 
 
-def test_the_wheel_does_the_main_job_in_an_empty_environment():
-    uv = [sys.executable, "-m", "uv"]
-    call(*uv, "build", "--wheel", "--out-dir", "dist", ROOT)
-    call(
-        *uv,
-        "export",
-        "--project",
-        ROOT,
-        "--frozen",
-        "--no-dev",
-        "--no-emit-project",
-        "-o",
-        "pins.txt",
-    )
-    call(*uv, "venv", "--python", sys.executable, "env")
-    call(*uv, "pip", "install", "--python", "env", "-c", "pins.txt", *Path("dist").glob("*.whl"))
-    assert not list(Path("env").glob("lib/*/site-packages/torch"))
+UV = [sys.executable, "-m", "uv"]
+SKYLINE = "env/bin/skyline"
 
+
+def install(requirement):
+    """Into an empty environment, with the locked versions. Returns the overrides of a tiny run."""
+    export = ["export", "--project", ROOT, "--frozen", "--no-dev", "--no-emit-project"]
+    call(*UV, *export, "-o", "pins.txt")
+    call(*UV, "venv", "--python", sys.executable, "env")
+    call(*UV, "pip", "install", "--python", "env", "-c", "pins.txt", requirement)
+    assert not list(Path("env").glob("lib/*/site-packages/torch"))
     codes = ("print(2 * int(input()))", "print(0)")
     write_rows("g.jsonl", [{"question_id": "double_it", "code": code} for code in codes])
-    skyline, overrides = "env/bin/skyline", ["problems=starter", "generations=g.jsonl"]
-    call(skyline, "run", *overrides, "wandb.mode=offline", "hydra.run.dir=outputs/one")
-    call(
-        skyline,
-        "run",
-        "-m",
-        *overrides,
-        "k=0,3",
-        "hydra/launcher=local",
-        "hydra.sweep.dir=outputs/two",
-    )
+    return ["problems=starter", "generations=g.jsonl"]
+
+
+def test_the_wheel_does_the_main_job_in_an_empty_environment():
+    call(*UV, "build", "--wheel", "--out-dir", "dist", ROOT)
+    overrides = install(next(Path("dist").glob("*.whl")))
+    call(SKYLINE, "run", *overrides, "wandb.mode=offline", "hydra.run.dir=outputs/one")
+    sweep = ["-m", "hydra/launcher=local", "hydra.sweep.dir=outputs/two"]
+    call(SKYLINE, "run", *sweep, *overrides, "k=0,3")
     assert [metrics(f"outputs/{name}")["z"] for name in ("one", "two/0", "two/1")] == [0.5, 0.5, 1]
-    call(skyline, "report", "outputs", "--out", "report.html", "--published")
+    call(SKYLINE, "report", "outputs", "--out", "report.html", "--published")
     assert Path("report.html").stat().st_size > 10**6
-    assert "needs the [transformers] extra" in call(skyline, "doctor")
+    assert "needs the [transformers] extra" in call(SKYLINE, "doctor")
+
+    Path("mine/model").mkdir(parents=True)
+    Path("mine/model/tuned.yaml").write_text("id: me/tuned\nlabel: Tuned\n")
+    models = ["--config-dir", "mine", "-m", "model=tuned,qwen7b", "problems=starter"]
+    listing = call(SKYLINE, "run", *models, "dry_run=true")
+    assert "Tuned" in listing and "Qwen2.5-Coder 7B" in listing
+
+
+@pytest.mark.skipif(not (ROOT / ".git").exists(), reason="not a git checkout")
+def test_an_install_from_a_git_url_runs_and_records_its_commit():
+    call("git", "clone", "--quiet", "--no-checkout", ROOT, "origin")
+    commit = call("git", "-C", ROOT, "rev-parse", "HEAD").strip()
+    overrides = install(f"lcb-skyline @ git+{Path('origin').absolute().as_uri()}@{commit}")
+    call(SKYLINE, "run", *overrides, "hydra.run.dir=run")
+    recorded = json.loads(Path("run/run.json").read_text())["environment"]
+    assert (metrics("run")["z"], recorded["commit"], recorded["dirty"]) == (0.5, commit, False)

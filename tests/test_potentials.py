@@ -9,7 +9,8 @@ from hypothesis import strategies as st
 from skyline.grading.verdict import Verdict
 from skyline.potentials import Evidence, NoError, PublicTest, Soft
 from skyline.results.cell import Cell
-from skyline.results.table import generations_table, weigh, with_verdicts, with_weights
+from skyline.results.table import generations_table, with_verdicts
+from skyline.results.weights import weigh, with_weights
 from skyline.stats.estimates import pooled
 
 OUTCOMES = st.sampled_from(["passed"] * 3 + ["wrong", "timeout", "error:X", "nothing_to_call"])

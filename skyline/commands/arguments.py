@@ -79,7 +79,7 @@ def _grade(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--memory-mb", type=_count, metavar="MB", help="per program (4096)")
     parser.add_argument("--float-tolerance", type=float, metavar="X", help="default: exact")
     parser.add_argument("--require-sandbox", action="store_true", help="stop if a guard is missing")
-    parser.add_argument("--store", default="outputs/store", help="where outcomes are kept")
+    parser.add_argument("--store", metavar="DIR", help="where outcomes are kept (outputs/store)")
     parser.add_argument("--no-cache", action="store_true", help="neither read nor write the store")
 
 

@@ -73,7 +73,7 @@ def _grade(given: Namespace) -> None:
     settings = Settings(
         harness=given.harness,
         extraction=given.extraction,
-        store=given.store,
+        store=Settings.store if given.store is None else given.store,
         grader=GraderSettings(**flags),
     )
     grade_file(given.problems, given.generations, given.out, settings, not given.no_cache)

@@ -8,15 +8,14 @@ from pathlib import Path
 
 from skyline.errors import SkylineError
 from skyline.files.cache import cache_folder
-from skyline.grading.cores import granted_cores
 from skyline.grading.grader import Grader
 from skyline.grading.rules import Rules
 from skyline.grading.sandbox.confine import GUARDS
-from skyline.hardware import gpu_names, visible_gpus
+from skyline.hardware import gpu_names, granted_cores, visible_gpus
 from skyline.pipeline.resolve import runnable_backend
 from skyline.provenance import installed_version
 from skyline.sampling.official import find_package
-from skyline.sweep.slurm import controller_answers
+from skyline.sweep.cluster import controller_answers
 from skyline.terminal import show_table
 from skyline.tracking.client import logged_in
 

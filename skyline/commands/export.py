@@ -16,9 +16,8 @@ def export_run(source: str, out: Path, problems_path: Path | None) -> None:
     for row in folder.rollouts(["question_id", "output", "code", "correct"]).to_pylist():
         rollouts[row["question_id"]].append(row)
     entries = []
-    for question_id, rows in sorted(
-        rollouts.items()
-    ):  # The official evaluator pairs them by order.
+    # The official evaluator pairs problems and entries by order.
+    for question_id, rows in sorted(rollouts.items()):
         problem, graded = problems.by_id[question_id], [row["correct"] for row in rows]
         entries.append(
             {

@@ -12,8 +12,7 @@ from skyline.files.atomic import check_writable, replacing
 from skyline.grading.grader import Grader
 from skyline.grading.verdict import Verdict
 from skyline.pipeline.grade import open_grader, submit_all
-from skyline.pipeline.plan import warn_of_public_only
-from skyline.problems.load import load_source
+from skyline.problems.load import load_source, warn_of_public_only
 from skyline.problems.problem import ProblemSet
 from skyline.progress import progress
 from skyline.sampling.generations import Generation, read_generations
@@ -33,9 +32,8 @@ def grade_file(source: str, path: Path, out: Path, settings: Settings, use_cache
         raise SkylineError(f"--out would overwrite {out}, which is an input.")
     problems, chat = load_source(source), settings.extraction != "base"
     warn_of_public_only(problems)
-    total = sum(
-        1 for _ in read_generations(path, problems, chat)
-    )  # Finds bad rows before any work.
+    # A first reading finds bad rows before any work.
+    total = sum(1 for _ in read_generations(path, problems, chat))
     tally: Counter[str] = Counter()
     with tempfile.TemporaryDirectory(prefix="skyline-") as throwaway:
         # Even with no cache, copies of a program in different windows run once.

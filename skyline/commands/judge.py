@@ -12,8 +12,8 @@ from skyline.files.atomic import check_writable, write_text
 from skyline.judge.judgement import choose_budget, make_judgement
 from skyline.judge.presentation import judgement_figure, judgement_tables
 from skyline.judge.samples import Samples, is_genlm_folder, read_samples
-from skyline.pipeline.plan import warn_of_public_only
 from skyline.pipeline.recorded import grade_like, open_run, recorded_problems, recorded_settings
+from skyline.problems.load import warn_of_public_only
 from skyline.problems.problem import ProblemSet
 from skyline.report.figures import save
 from skyline.report.page import render

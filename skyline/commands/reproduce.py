@@ -7,14 +7,14 @@ from pathlib import Path
 from typing import Any
 
 from skyline.errors import SkylineError, some
-from skyline.pipeline.plan import make_plan
+from skyline.pipeline.planning import make_plan
 from skyline.pipeline.recorded import open_run, plan_given, recorded_problems
 from skyline.problems.problem import content_of
 from skyline.results.metrics import unflatten
 from skyline.results.wording import METRIC_NAMES, interval
 from skyline.run import run_plan
 from skyline.settings.convert import from_plain
-from skyline.store.runs import CONFIG, RunFolder, read_config
+from skyline.store.runs import CONFIG, HYDRA_FILES, RunFolder, read_config
 from skyline.terminal import collecting_warnings, say, show_table
 from skyline.tracking.client import SOURCE_PREFIX
 
@@ -48,7 +48,7 @@ def reproduce(source: str, out: Path | None, regrade: bool, problems: Path | Non
 
 def _locate(source: str) -> tuple[RunFolder | None, Path]:
     path = Path(source)
-    if path.parent.name == ".hydra":  # Hydra's own copy is unresolved, and holds no results.
+    if path.parent.name == HYDRA_FILES:  # Hydra's own copy is unresolved, and holds no results.
         return _locate(str(path.absolute().parent.parent))
     if path.is_file():
         beside = RunFolder(path.parent)

@@ -11,9 +11,9 @@ import pyarrow.compute as pc
 
 from skyline.errors import SkylineError
 from skyline.pipeline.recorded import open_run, recorded_problems, recorded_settings
+from skyline.pipeline.resolve import needs_download
 from skyline.problems.encoding import read_private_tests
 from skyline.problems.problem import Example, Problem
-from skyline.problems.releases import RELEASES, is_downloaded
 from skyline.results.cell import Cell
 from skyline.results.summary import show_summary
 from skyline.results.wording import number
@@ -86,14 +86,9 @@ def _test(problem: Problem, index: int) -> Example:
 def _problems_at_hand(folder: RunFolder, path: Path | None) -> dict[str, Problem]:
     """The tests' text is a courtesy, not worth an error or a download of gigabytes."""
     settings = recorded_settings(folder, path)
-    source = settings.problems
     try:
-        if (
-            not source.path
-            and source.name in RELEASES
-            and not is_downloaded(source.name, source.revision)
-        ):
-            raise SkylineError(f"{source.name} is not downloaded.")
+        if needs_download(settings.problems):
+            raise SkylineError(f"{settings.problems.name} is not downloaded.")
         return recorded_problems(folder, settings).by_id
     except SkylineError as error:
         log.warning("The tests' text is not shown. %s", error)

@@ -35,16 +35,7 @@ def write_tables(study: Study, out: Path, with_published: bool, show_all: bool) 
         for listed in (tables, headline):
             listed.append(against_published(found))
         rows = [
-            (
-                *d.place,
-                d.metric,
-                d.ours.value,
-                d.ours.lo,
-                d.ours.hi,
-                d.published,
-                d.ours.value - d.published,
-                d.inside,
-            )
+            (*d.place, d.metric, d.ours.value, d.ours.lo, d.ours.hi, d.published, d.gap, d.inside)
             for d in found
         ]
         header = [*CSV_COLUMNS, "published", "difference", "in_interval"]

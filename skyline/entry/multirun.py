@@ -15,8 +15,9 @@ from skyline.errors import SkylineError
 from skyline.pipeline.fetch import fetch
 from skyline.settings.check import check_launcher
 from skyline.settings.schema import LauncherSettings
+from skyline.sweep.cluster import controller_answers
 from skyline.sweep.dry_run import show_dry_run
-from skyline.sweep.slurm import SlurmQueue, controller_answers
+from skyline.sweep.slurm import SlurmQueue
 from skyline.sweep.sweep import run_sweep
 
 

@@ -2,6 +2,7 @@
 
 import logging
 import threading
+from collections import Counter
 from collections.abc import Callable, Sequence
 from concurrent.futures import Future
 from contextlib import suppress
@@ -11,7 +12,6 @@ from pathlib import Path
 from typing import Protocol, Self
 
 from skyline.errors import SkylineError
-from skyline.grading.cores import granted_cores
 from skyline.grading.pack import Suite
 from skyline.grading.pool import Pool
 from skyline.grading.rules import Rules
@@ -19,6 +19,7 @@ from skyline.grading.sandbox.confine import GUARDS
 from skyline.grading.sequence import Draft
 from skyline.grading.verdict import Verdict
 from skyline.grading.worker import Worker
+from skyline.hardware import granted_cores
 from skyline.problems.problem import Problem
 
 log = logging.getLogger(__name__)
@@ -103,9 +104,7 @@ class Grader:
             problem.tests_digest,
             problem.location,
         )
-        copies: dict[str, int] = {}
-        for code in codes:
-            copies[code] = copies.get(code, 0) + 1
+        copies = Counter(codes)
         with self._lock:
             if self._failure:
                 raise self._failure

@@ -1,6 +1,5 @@
 """The grader's handle on a worker process, and the temporary folder that workers share."""
 
-import importlib.metadata
 import importlib.util
 import os
 import pickle
@@ -17,6 +16,7 @@ from skyline.grading.rules import Rules
 from skyline.grading.sandbox.seccomp import compile_filter
 from skyline.grading.server import Workplace
 from skyline.grading.verdict import GraderFault
+from skyline.provenance import installed_version
 
 _BOOT = (
     "import sys; sys.path.append(sys.argv[1]); from skyline.grading.server import main; "
@@ -47,7 +47,7 @@ def make_workplace(rules: Rules) -> Workplace:
         root=str(root),
         packs=str(root / "packs"),
         imports=str(root / "imports"),
-        versions={name: _version(name) for name in packages},
+        versions={name: installed_version(name) or "" for name in packages},
         readable=[str(path) for path in readable],
         bpf=compile_filter() if sys.platform == "linux" else None,
     )
@@ -58,13 +58,6 @@ def _package_path(name: str) -> Path:
     if spec is None or spec.origin is None:
         raise SkylineError(f"grader.packages names {name}, which is not an installed package.")
     return Path(spec.origin).parent if spec.submodule_search_locations else Path(spec.origin)
-
-
-def _version(name: str) -> str:
-    try:
-        return importlib.metadata.version(name)
-    except importlib.metadata.PackageNotFoundError:
-        return ""
 
 
 class Worker:

@@ -11,7 +11,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from skyline.digest import digest
-from skyline.pipeline.plan import Plan, backend_options
+from skyline.errors import counted
+from skyline.pipeline.identity import backend_options
+from skyline.pipeline.plan import Plan
 from skyline.potentials import NoError, Potential, PublicTest
 from skyline.problems.load import STARTER
 from skyline.provenance import environment
@@ -75,7 +77,7 @@ def _conditions(plan: Plan) -> dict[str, Any]:
     rules = asdict(settings.rules())
     prompt = settings.prompt.name + ("+code_only" if settings.prompt.code_only else "")
     return {
-        "set": f"{kind}, {len(problems):,} problem{'s' * (len(problems) != 1)}",
+        "set": f"{kind}, {counted(len(problems), 'problem')}",
         "problems": problems.label,
         "harness": rules.pop("harness"),
         "verdicts": "recorded" if rules.pop("public_only") else "execute",

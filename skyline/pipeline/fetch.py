@@ -1,6 +1,6 @@
 """Download all that some runs need, so that they can go on with no network."""
 
-from skyline.pipeline.plan import make_plan
+from skyline.pipeline.planning import make_plan
 from skyline.sampling.models import model_folder
 from skyline.settings.schema import Settings
 from skyline.terminal import once_per_message, say

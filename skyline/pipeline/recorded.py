@@ -12,7 +12,7 @@ from skyline.pipeline.grade import grade_cell
 from skyline.pipeline.plan import Plan
 from skyline.pipeline.resolve import build_potential, load_problems
 from skyline.problems.problem import ProblemSet, content_of
-from skyline.results.table import with_weights
+from skyline.results.weights import with_weights
 from skyline.settings.convert import from_plain
 from skyline.settings.schema import Settings
 from skyline.store.runs import RunFolder

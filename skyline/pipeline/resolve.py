@@ -15,6 +15,7 @@ from skyline.hardware import visible_gpus
 from skyline.potentials import Potential, PublicTest
 from skyline.problems.load import load_local, load_named
 from skyline.problems.problem import ProblemSet
+from skyline.problems.releases import RELEASES, is_downloaded
 from skyline.sampling.generations import describe_file
 from skyline.sampling.models import current_revision, is_local
 from skyline.sampling.tokenizer import load_tokenizer
@@ -92,6 +93,11 @@ def load_problems(settings: ProblemSettings) -> ProblemSet:
     if settings.path:
         return load_local(Path(settings.path), settings.filters(), settings.name)
     return load_named(settings.name, settings.filters(), settings.revision)
+
+
+def needs_download(settings: ProblemSettings) -> bool:
+    on_hub = not settings.path and settings.name in RELEASES
+    return on_hub and not is_downloaded(settings.name, settings.revision)
 
 
 def build_potential(settings: Settings) -> Potential:

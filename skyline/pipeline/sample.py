@@ -7,8 +7,8 @@ import pyarrow as pa
 
 from skyline.digest import digest_bytes
 from skyline.errors import SkylineError, some
-from skyline.grading.cores import granted_cores
 from skyline.grading.grader import Grader
+from skyline.hardware import granted_cores
 from skyline.pipeline.grade import Report, open_grader, programs_of, submit_all
 from skyline.pipeline.plan import Plan
 from skyline.pipeline.samplers import Samplers

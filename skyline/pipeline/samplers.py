@@ -6,7 +6,7 @@ from dataclasses import asdict
 from typing import Self
 
 from skyline.errors import SkylineError, first_line
-from skyline.grading.cores import granted_cores
+from skyline.hardware import granted_cores
 from skyline.sampling.backends import transformers, vllm
 from skyline.sampling.models import model_folder
 from skyline.sampling.sampler import Sampler

@@ -71,3 +71,13 @@ def _load(name: str, files: list[Path], filters: Filters) -> ProblemSet:
     problems = ProblemSet(name, tuple(filters.apply(list(found.values()))))
     log.info("Problems from %s", problems.describe())
     return problems
+
+
+def warn_of_public_only(problems: ProblemSet) -> None:
+    if bare := sum(not problem.n_private for problem in problems):
+        log.warning(
+            '%d of %d problems have no private tests. For them "correct" only means that the '
+            "public tests pass, which inflates the skyline.",
+            bare,
+            len(problems),
+        )

@@ -7,6 +7,7 @@ from functools import cached_property
 from typing import NamedTuple, Self
 
 from skyline.digest import digest
+from skyline.errors import counted
 
 
 class Example(NamedTuple):
@@ -80,7 +81,7 @@ class ProblemSet:
     def describe(self) -> str:
         dates = [problem.date for problem in self if problem.date]
         span = f", {min(dates):%Y-%m-%d} to {max(dates):%Y-%m-%d}" if dates else ""
-        return f"{self.name}: {len(self):,} problem{'s' * (len(self) != 1)}{span}"
+        return f"{self.name}: {counted(len(self), 'problem')}{span}"
 
 
 def content_of(label: str) -> str:

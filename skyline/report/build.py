@@ -76,7 +76,7 @@ def _fetch(
         for run in repeats:
             try:
                 folder = run.fetch()
-                folder.rollouts(COLUMNS)
+                folder.rollouts(COLUMNS)  # Only a check: keeping it would hold every cell at once.
                 return (run, folder), lines
             except SkylineError as error:
                 lines.append(f"Skipped {run.origin} ({run.record.name}): {str(error).rstrip('.')}.")

@@ -42,7 +42,7 @@ def report_page(study: Study, with_published: bool) -> str:
     for found in published.differences(study) if overlay else ():
         points[_key(study, found.place)].setdefault("published", {})[found.metric] = {
             "value": found.published,
-            "difference": number(found.ours.value - found.published, signed=True),
+            "difference": number(found.gap, signed=True),
             "inside": found.inside,
         }
     plotly = importlib.resources.files("plotly") / "package_data" / "plotly.min.js"

@@ -27,6 +27,10 @@ class Difference(NamedTuple):
     published: float
 
     @property
+    def gap(self) -> float:
+        return self.ours.value - self.published
+
+    @property
     def inside(self) -> bool:
         return self.ours.lo - _ROUNDING <= self.published <= self.ours.hi + _ROUNDING
 

@@ -53,11 +53,7 @@ def against_published(found: list[Difference]) -> Table:
     rows = [
         [
             *(d.place.model, potential_name(d.place.potential, d.place.k), temp_name(d.place.temp)),
-            *(
-                interval(d.ours),
-                number(d.published),
-                number(d.ours.value - d.published, signed=True),
-            ),
+            *(interval(d.ours), number(d.published), number(d.gap, signed=True)),
             "yes" if d.inside else "no",
         ]
         for d in found

@@ -1,21 +1,17 @@
-"""The table of a run: one row per rollout, with its verdict and its weight."""
+"""The table of a run: one row per rollout, with its verdict."""
 
-import numbers
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from skyline.errors import SkylineError, first_line
 from skyline.grading.verdict import TIMEOUT, Verdict, error, is_error
-from skyline.potentials import Evidence, NoError, Potential, PublicTest, Soft
 from skyline.problems.problem import ProblemSet
 from skyline.sampling.generations import Generation
 from skyline.stats.bootstrap import Floats
 from skyline.stats.counts import Rollouts
-from skyline.store.schemas import ROLLOUTS, RUN_ROLLOUTS, distinct_rows, verdict_columns
+from skyline.store.schemas import ROLLOUTS, RUN_ROLLOUTS, verdict_columns
 
 DEFECTS = ("no_code", "cut_off", "syntax", "error", "timeout", "wrong_answer")
 
@@ -74,50 +70,6 @@ def _defect(verdict: Verdict, blank: bool, cut_off: bool) -> str | None:
     if TIMEOUT in verdict.public:
         return "timeout"
     return "wrong_answer" if verdict.n_public_failed else None
-
-
-def weigh(graded: pa.Table, potential: Potential) -> Floats:
-    """φ for each rollout, and NaN for those of a problem that the potential leaves out."""
-    rows = graded.select(["parses", "public_outcomes"])
-    if type(potential) in (NoError, PublicTest, Soft):  # These never look at the code.
-        first, kind = distinct_rows(rows, rows.column_names)
-        rows, codes = rows.take(first), [""] * len(first)
-    else:
-        kind, codes = np.arange(len(graded)), graded["code"].to_pylist()
-    outcomes = map(tuple, rows["public_outcomes"].to_pylist())
-    evidence = map(Evidence, codes, rows["parses"].to_pylist(), outcomes)
-    name = type(potential).__name__
-    try:
-        weights = np.array([_checked(potential.weight(rollout)) for rollout in evidence])[kind]
-    except Exception as failure:
-        cause = f"{type(failure).__name__}: {first_line(failure)}"
-        raise SkylineError(
-            f"The potential {name} failed ({cause}). The rollouts are kept."
-        ) from None
-    index, left_out = index_rollouts(graded), np.isnan(weights)
-    if (mixed := (index.total(left_out) > 0) & (index.total(~left_out) > 0)).any():
-        raise SkylineError(
-            f"The potential {name} returned None for only some rollouts of {index.ids[mixed][0]}. "
-            "None leaves a whole problem out; to reject a rollout, return 0."
-        )
-    return weights
-
-
-def with_weights(graded: pa.Table, potential: Potential) -> pa.Table:
-    weights = weigh(graded, potential)
-    left_out = np.isnan(weights)
-    columns = {column: graded[column] for column in graded.column_names}
-    columns["weight"] = pa.array(weights, mask=left_out)
-    columns["valid"] = pa.array(weights > 0, mask=left_out)
-    return pa.table([columns[column] for column in RUN_ROLLOUTS.names], schema=RUN_ROLLOUTS)
-
-
-def _checked(weight: Any) -> float:
-    if weight is None:
-        return np.nan
-    if not isinstance(weight, float | numbers.Real | np.bool_) or not 0 <= float(weight) <= 1:
-        raise ValueError(f"a weight must be from 0 to 1, not {weight!r}")
-    return float(weight)
 
 
 def floats(table: pa.Table, column: str) -> Floats:

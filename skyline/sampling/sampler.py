@@ -6,6 +6,16 @@ from typing import Protocol
 
 from skyline.digest import digest
 
+PLAIN_SAMPLING = {
+    "top_p": 1.0,
+    "top_k": -1,
+    "min_p": 0.0,
+    "repetition_penalty": 1.0,
+    "presence_penalty": 0.0,
+    "frequency_penalty": 0.0,
+}
+"""Neutral values for all that would bend the distribution, under vLLM's names."""
+
 
 @dataclass(frozen=True)
 class Request:

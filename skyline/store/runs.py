@@ -12,11 +12,13 @@ import yaml
 
 from skyline.errors import SkylineError, first_line
 from skyline.files.atomic import replacing, write_text
+from skyline.store import store
 from skyline.store.documents import check_format, read_document, write_document
 from skyline.store.schemas import FORMAT, RUN_ROLLOUTS
 
 CONFIG, RECORD, ROLLOUTS, METRICS = "config.yaml", "run.json", "rollouts.parquet", "metrics.json"
 FILES = (CONFIG, RECORD, ROLLOUTS, METRICS)
+HYDRA_FILES = ".hydra"
 _NOT_UPLOADED = ".not-uploaded"
 
 
@@ -78,7 +80,7 @@ class RunFolder:
             seen.add(real)
             if (folder / RECORD).exists():
                 yield cls(folder)
-            elif not (folder / "store.json").exists():
+            elif not (folder / store.MARKER).exists():
                 pending += sorted(folder.glob("[!.]*/"), reverse=True)
 
     @property

@@ -13,6 +13,8 @@ from skyline.store.outcomes import Outcomes, ProgramCache
 from skyline.store.pieces import Pieces
 from skyline.store.schemas import STORED_ROLLOUTS
 
+MARKER = "store.json"
+
 
 @dataclass(frozen=True)
 class StoredCell:
@@ -43,11 +45,11 @@ class StoredCell:
 class Store:
     def __init__(self, root: str | Path) -> None:
         self.root = Path(root)
-        read_document(self.root / "store.json")  # Refuses a newer format.
+        read_document(self.root / MARKER)  # Refuses a newer format.
 
     def open(self) -> str:
         """Create it if need be. Returns its random id."""
-        path = self.root / "store.json"
+        path = self.root / MARKER
         if (found := read_document(path)) is None:
             with locked(self.root / "lock"):
                 if (found := read_document(path)) is None:

@@ -6,7 +6,7 @@ from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 
 from skyline.errors import SkylineError
-from skyline.pipeline.plan import make_plan
+from skyline.pipeline.planning import make_plan
 from skyline.pipeline.resolve import with_defaults
 from skyline.settings.schema import Settings
 from skyline.terminal import once_per_message

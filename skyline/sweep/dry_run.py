@@ -2,10 +2,11 @@
 
 from collections.abc import Callable
 
-from skyline.pipeline.plan import make_plan, rollouts_per_problem
-from skyline.pipeline.resolve import load_problems, with_defaults
+from skyline.pipeline.plan import rollouts_per_problem
+from skyline.pipeline.planning import make_plan
+from skyline.pipeline.resolve import load_problems, needs_download, with_defaults
 from skyline.problems.filters import Filters
-from skyline.problems.releases import RELEASES, REVISION, is_downloaded, release_size
+from skyline.problems.releases import REVISION, release_size
 from skyline.results.wording import temp_name
 from skyline.settings.schema import Settings
 from skyline.store.store import Store
@@ -35,14 +36,13 @@ def show_dry_run(
 
 def _wanted_and_stored(settings: Settings, has_gpu: bool | None) -> tuple[int | None, int]:
     problems, model, n = settings.problems, settings.model, rollouts_per_problem(settings)
-    on_hub = not problems.path and problems.name in RELEASES
-    if on_hub and not is_downloaded(problems.name, problems.revision):
+    if needs_download(problems):
         whole = problems.filters() == Filters() and problems.revision == REVISION
         known = whole and not settings.generations
         return (release_size(problems.name) * n if known else None), 0
-    if model.id and not settings.generations:  # noqa: SIM102
-        if not Store(settings.store).recall_model(model.id, model.revision):
-            return len(load_problems(problems)) * n, 0
+    sampled = None if settings.generations else model.id
+    if sampled and not Store(settings.store).recall_model(sampled, model.revision):
+        return len(load_problems(problems)) * n, 0
     plan = make_plan(settings, has_gpu)
     wanted = len(plan.problems) * n if plan.given is None else len(plan.given)
     return wanted, wanted - sum(map(len, plan.missing().values()))

@@ -18,7 +18,8 @@ import submitit
 
 from skyline.errors import SkylineError, first_line
 from skyline.hardware import visible_gpus
-from skyline.pipeline.plan import CellBusy, make_plan
+from skyline.pipeline.plan import CellBusy
+from skyline.pipeline.planning import make_plan
 from skyline.pipeline.sample import sample_missing
 from skyline.pipeline.samplers import Samplers
 from skyline.run import run

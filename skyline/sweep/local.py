@@ -17,8 +17,7 @@ import submitit
 
 from skyline.errors import SkylineError
 from skyline.files.lock import locked
-from skyline.grading.cores import CORES_VARIABLE, granted_cores
-from skyline.hardware import visible_gpus
+from skyline.hardware import CORES_VARIABLE, granted_cores, visible_gpus
 from skyline.settings.schema import LauncherSettings, Settings
 from skyline.sweep import folder as states
 from skyline.sweep.cells import SweepCell, uses_gpu

@@ -1,15 +1,9 @@
-"""A sweep on Slurm: job arrays through submitit, watched with squeue.
-
-submitit's own watcher needs accounting, and without it waits for ever on a killed job.
-"""
+"""Submitting a sweep to Slurm, as job arrays through submitit."""
 
 import logging
 import os
-import shutil
-import subprocess
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
@@ -17,6 +11,7 @@ import submitit
 from submitit.core.utils import FailedJobError
 
 from skyline.settings.schema import LauncherSettings, Settings
+from skyline.sweep import cluster
 from skyline.sweep import folder as states
 from skyline.sweep.cells import SweepCell, uses_gpu
 from skyline.sweep.folder import Listing, Status, SweepFolder
@@ -26,23 +21,10 @@ log = logging.getLogger(__name__)
 
 _CORES_PER_JOB = 8
 _GRADING_MEMORY_GB = 40  # Eight programs at their cap of 4 GiB, and the tables.
-_ENDED = {
-    *("COMPLETED", "FAILED", "CANCELLED", "TIMEOUT", "OUT_OF_MEMORY", "NODE_FAIL", "PREEMPTED"),
-    *("BOOT_FAIL", "DEADLINE"),
-}
-
-
-def _ask(*command: str) -> list[list[str]] | None:
-    try:
-        reply = subprocess.run(command, capture_output=True, text=True, timeout=30, check=True)
-    except (OSError, subprocess.SubprocessError):
-        return None
-    return [line.split() for line in reply.stdout.splitlines()]
-
-
-def controller_answers() -> bool:
-    lines = _ask("scontrol", "ping") if shutil.which("sbatch") else None
-    return any("UP" in line for line in lines or ())
+# From 22.05 on, srun does not inherit sbatch's --cpus-per-task, and may bind a job to one core.
+_SRUN_CORES = 'export SRUN_CPUS_PER_TASK="$SLURM_CPUS_PER_TASK"'
+# Many clusters leave all of a node's GPUs in sight of a job that was granted none.
+_ONLY_GRANTED_GPUS = 'export CUDA_VISIBLE_DEVICES="${CUDA_VISIBLE_DEVICES-}"'
 
 
 class SlurmQueue:
@@ -62,8 +44,7 @@ class SlurmQueue:
 
     @cached_property
     def _has_gpus(self) -> bool:
-        listed = _ask("sinfo", "-h", "-o", "%G")
-        return listed is None or "gpu" in str(listed)
+        return cluster.has_gpus()
 
     def submit(self, sweep: SweepFolder, listing: Listing, cells: list[SweepCell]) -> None:
         """One array per kind of job. A stored cell never asks for a GPU."""
@@ -90,7 +71,7 @@ class SlurmQueue:
                 cause = f"Slurm refused its job ({' '.join(str(error).split())[:300]})"
                 for cell in group:
                     if submitted := listing.cells[cell.index].jobs:
-                        _ask("scancel", *submitted)
+                        cluster.cancel(submitted)
                     sweep.write_status(cell.index, Status(states.FAILED, cause=cause))
 
     def _submit(
@@ -98,12 +79,13 @@ class SlurmQueue:
     ) -> list[str]:
         launcher = self._launcher
         partition = launcher.partition if gpus else launcher.cpu_partition or launcher.partition
-        most_cores, most_gb = _largest_node(partition)
+        most_cores, most_gb = cluster.largest_node(partition) or (_CORES_PER_JOB, 0)
         models = [job.cells[0].settings.model.memory_gb for job in jobs if job.sample]
         memory = launcher.memory_gb or min(most_gb, max(models, default=_GRADING_MEMORY_GB))
         flags: dict[str, Any] = {"requeue": True}
         if after:
             flags |= {"dependency": after, "kill-on-invalid-dep": "yes"}
+        hide = [_ONLY_GRANTED_GPUS] if not gpus and self._has_gpus else []
         executor = submitit.SlurmExecutor(sweep.submitit, max_num_timeout=launcher.max_requeues)
         executor.update_parameters(
             job_name="skyline" if jobs[0].sample else "skyline-grade",
@@ -117,17 +99,13 @@ class SlurmQueue:
             cpus_per_task=launcher.cores or min(most_cores, _CORES_PER_JOB * max(gpus, 1)),
             mem=f"{memory}G" if memory else None,
             array_parallelism=launcher.parallelism or len(jobs),
-            setup=[_SRUN_CORES, *launcher.setup],
+            setup=[_SRUN_CORES, *hide, *launcher.setup],
             wckey=None,
             stderr_to_stdout=True,
             additional_parameters=flags | launcher.sbatch,
         )
         with _outside_any_job():
             return [job.job_id for job in executor.submit_array(jobs)]
-
-
-# From 22.05 on, srun does not inherit sbatch's --cpus-per-task, and may bind a job to one core.
-_SRUN_CORES = 'export SRUN_CPUS_PER_TASK="$SLURM_CPUS_PER_TASK"'
 
 
 @contextmanager
@@ -140,32 +118,3 @@ def _outside_any_job() -> Iterator[None]:
     with submitit.helpers.clean_env():
         os.environ.update(kept)
         yield
-
-
-def _largest_node(partition: str | None) -> tuple[int, int]:
-    """Cores and GB that a default request must stay within. 0 GB: memory is not scheduled."""
-    chosen = ("-p", partition) if partition else ()
-    nodes = _ask("sinfo", "-h", "-e", "-o", "%P %c %m", *chosen) or []
-    nodes = [node for node in nodes if node[0].endswith("*")] or nodes  # The default partition.
-    sizes = [(int(node[1].rstrip("+")), int(node[2].rstrip("+")) // 1024) for node in nodes]
-    return max(sizes, default=(_CORES_PER_JOB, 0))
-
-
-def job_states(user: str) -> dict[str, str] | None:
-    """By job id. None when the controller does not answer, which says nothing of the jobs."""
-    lines = _ask("squeue", "-h", "-r", "-t", "all", "-u", user, "-o", "%i %T")
-    return None if lines is None else {line[0]: line[1] for line in lines if len(line) == 2}
-
-
-def as_slurm_sees(status: Status, jobs: list[str], known: dict[str, str] | None) -> Status:
-    """A killed job cannot say so itself. `known` must have been read before `status`."""
-    if status.final or known is None:
-        return status
-    seen = [known.get(job, "gone") for job in jobs]
-    alive = [state for state in seen if state not in (*_ENDED, "gone")]
-    if not alive:
-        how = next((state for state in seen if state != "COMPLETED"), "gone").lower()
-        return Status(states.FAILED, cause=f"its Slurm job ended without a result ({how})")
-    if "RUNNING" not in alive and status.state in (states.SAMPLING, states.GRADING):
-        return replace(status, state=states.QUEUED)
-    return status

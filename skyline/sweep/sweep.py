@@ -11,8 +11,8 @@ from skyline.errors import SkylineError
 from skyline.files.lock import locked
 from skyline.settings.schema import LauncherSettings, Settings
 from skyline.store.runs import RunFolder
+from skyline.sweep import cluster, slurm
 from skyline.sweep import folder as states
-from skyline.sweep import slurm
 from skyline.sweep.cells import SweepCell, plan_cells
 from skyline.sweep.folder import Entry, Listing, Status, SweepFolder
 from skyline.sweep.local import LocalQueue
@@ -26,7 +26,7 @@ _SETTLE_POLLS = 3
 
 
 def _choose_queue(launcher: LauncherSettings) -> LocalQueue | slurm.SlurmQueue:
-    if launcher.where != "local" and slurm.controller_answers():
+    if launcher.where != "local" and cluster.controller_answers():
         return slurm.SlurmQueue(launcher)
     if launcher.where == "slurm":
         raise SkylineError("No Slurm controller answers `scontrol ping`. Try hydra/launcher=local.")
@@ -90,9 +90,9 @@ def _watch_slurm(sweep: SweepFolder, listing: Listing) -> None:
 
 
 def _slurm_statuses(sweep: SweepFolder, listing: Listing) -> list[Status]:
-    known = slurm.job_states(listing.user)
+    known = cluster.job_states(listing.user)
     cells = enumerate(listing.cells)
-    return [slurm.as_slurm_sees(sweep.status(index), cell.jobs, known) for index, cell in cells]
+    return [cluster.as_slurm_sees(sweep.status(index), cell.jobs, known) for index, cell in cells]
 
 
 def show_status(sweep: SweepFolder) -> None:

@@ -52,6 +52,7 @@ def test_the_file_repeats_the_schemas_defaults():
     )
 
 
+@pytest.mark.slow
 def test_the_study_is_72_cells_with_the_published_labels(skyline):
     from skyline.report.published import published_study
 

@@ -9,7 +9,7 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from skyline import SkylineError
-from skyline.files import reader
+from skyline.files.forms import csv_rows, json_rows, lines, parquet_rows
 from skyline.files.reader import read_records
 
 ROWS = st.lists(
@@ -65,7 +65,7 @@ def test_a_corrupt_file_is_read_or_refused_but_never_crashes(tmp_path, rows, for
 
 
 def test_an_array_is_streamed_across_chunks(tmp_path, monkeypatch):
-    monkeypatch.setattr(reader, "_CHUNK", 7)
+    monkeypatch.setattr(json_rows, "CHUNK", 7)
     rows = [{"a": "é" * n, "b": [True, None, -1.5e10, "\u2028"]} for n in range(40)]
     (path := tmp_path / "file").write_text(json.dumps(rows, indent=2))
     records = list(read_records(path))
@@ -107,9 +107,25 @@ def test_a_broken_file_gets_its_line_and_cause(tmp_path, data, message):
         list(read_records(path))
 
 
+@pytest.fixture
+def low_limit(monkeypatch):
+    for form in (lines, json_rows, csv_rows, parquet_rows):
+        monkeypatch.setattr(form, "MAX_ROW_BYTES", 2**21)
+
+
 @pytest.mark.parametrize("start", ['{"a": "', '[{"a": "', "question_id\n"])
-def test_a_row_past_the_limit_is_refused(tmp_path, monkeypatch, start):
-    monkeypatch.setattr(reader, "MAX_ROW_BYTES", 2**21)
+def test_a_row_past_the_limit_is_refused(tmp_path, low_limit, start):
     (path := tmp_path / "file").write_bytes(gzip.compress((start + "x" * 2**24).encode()))
-    with pytest.raises(SkylineError, match="over the limit of 2 MiB"):
+    with pytest.raises(SkylineError, match="over the limit"):
+        list(read_records(path))
+
+
+@pytest.mark.parametrize(
+    ("codes", "place"),
+    [([["x" * 2**24]], "from row 1: a"), ([["x"]] * 20 + [["x" * 2**20] * 3], "row 21: the")],
+    ids=["by the footer", "among small rows"],
+)
+def test_a_parquet_row_past_the_limit_is_refused(tmp_path, low_limit, codes, place):
+    pd.DataFrame({"code_list": codes}).to_parquet(path := tmp_path / "file")
+    with pytest.raises(SkylineError, match=f"{place} row is over the limit"):
         list(read_records(path))

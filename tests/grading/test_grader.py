@@ -1,13 +1,11 @@
 import os
 import subprocess
-import tempfile
 from pathlib import Path
 
 import psutil
 import pytest
 
 from skyline import SkylineError
-from skyline.grading import cores
 from skyline.grading.grader import Grader
 from skyline.grading.rules import Rules
 from skyline.store.store import Store
@@ -120,20 +118,3 @@ def test_grade_keeps_the_order_of_its_input_across_windows(skyline, monkeypatch)
         "an input"
         in skyline("grade", "problems.jsonl", "g.jsonl", "--out", "g.jsonl", status=1).err
     )
-
-
-def test_cores_follow_slurm_and_cgroups(monkeypatch):
-    monkeypatch.setenv("SLURM_CPUS_PER_TASK", "1")
-    assert cores.granted_cores() == 1
-    with tempfile.TemporaryDirectory() as name:
-        files = {
-            "proc/self/cgroup": "0::/job/step\n1:cpu,cpuacct:/old\n",
-            "sys/fs/cgroup/job/step/cpu.max": "max 100000",
-            "sys/fs/cgroup/job/cpu.max": "250000 100000",
-            "sys/fs/cgroup/cpu,cpuacct/old/cpu.cfs_quota_us": "500000",
-            "sys/fs/cgroup/cpu,cpuacct/old/cpu.cfs_period_us": "100000",
-        }
-        for path, text in files.items():
-            Path(name, path).parent.mkdir(parents=True, exist_ok=True)
-            Path(name, path).write_text(text)
-        assert list(cores._quotas(Path(name))) == [3, 5]

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from skyline.grading.cores import granted_cores
+from skyline.hardware import granted_cores
 from tests.support.data import RIGHT, ROOT, finish, given, metrics, start
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="the sandbox needs Linux")

@@ -38,9 +38,7 @@ def implicit_imports() -> ModuleType:
     for name in (*_IMPLICIT, "builtins", "typing"):
         exec(f"from {name} import *", vars(module))
     vars(module).update({name: sys.modules[name] for name in _IMPLICIT})
-    random.seed(
-        0
-    )  # A program that draws at random gets one verdict, not a different one each time.
+    random.seed(0)  # A program that draws at random gets the same verdict each time.
     return module
 
 

@@ -12,8 +12,7 @@ from typing import Any
 import urllib3
 
 from skyline.errors import SkylineError, first_line
-from skyline.sampling.backends.vllm import PLAIN_SAMPLING
-from skyline.sampling.sampler import Completion, Request, cut_at
+from skyline.sampling.sampler import PLAIN_SAMPLING, Completion, Request, cut_at
 
 log = logging.getLogger(__name__)
 
@@ -142,11 +141,9 @@ class ServerSampler:
             ) from None
         if response.status == 200:
             return response.data
-        advice = {
-            401: f" Put its key in the environment variable {self._key_variable}.",
-            403: f" Put its key in the environment variable {self._key_variable}.",
-            404: " Check backend.url and backend.served_name.",
-        }.get(response.status, "")
+        advice = " Check backend.url and backend.served_name." if response.status == 404 else ""
+        if response.status in (401, 403):
+            advice = f" Put its key in the environment variable {self._key_variable}."
         raise SkylineError(
             f"{self._url} answered {response.status}: {self._quote(response.data)}.{advice}"
         )

@@ -6,20 +6,11 @@ from pathlib import Path
 from typing import Any
 
 from skyline.hardware import gpu_names
-from skyline.sampling.sampler import Completion, Request, cut_at
+from skyline.sampling.sampler import PLAIN_SAMPLING, Completion, Request, cut_at
 from skyline.sampling.tokenizer import Tokenizer
 
 DEFAULT_BATCH = 8192
 """Rollouts between writes to the store. The GPU runs half empty at the end of each batch."""
-
-PLAIN_SAMPLING = {
-    "top_p": 1.0,
-    "top_k": -1,
-    "min_p": 0.0,
-    "repetition_penalty": 1.0,
-    "presence_penalty": 0.0,
-    "frequency_penalty": 0.0,
-}
 
 
 def engine_arguments(
