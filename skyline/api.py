@@ -1,35 +1,35 @@
 """Skyline from Python: no Hydra, no W&B login, and no main guard needed."""
 
 import os
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import pandas as pd
-import pyarrow as pa
 
-from skyline.errors import SkylineError, some
-from skyline.files.record import Record, lower_keys
+from skyline.errors import SkylineError
 from skyline.pipeline.grade import open_grader, programs_of, submit_all
 from skyline.potentials import NoError, Potential, PublicTest, Soft
 from skyline.problems.load import load_source, warn_of_public_only
 from skyline.problems.problem import ProblemSet
 from skyline.report import build
+from skyline.report.study import CSV_COLUMNS
 from skyline.results.cell import NO_ERROR, PUBLIC_TEST
+from skyline.results.frames import as_records, graded_table, require_columns, row_number
 from skyline.results.metrics import group_metrics
 from skyline.results.table import generations_table, index_rollouts, with_verdicts
 from skyline.results.weights import weigh
 from skyline.sampling.generations import generations_in, read_generations
 from skyline.settings.check import check_values
-from skyline.settings.schema import GraderSettings, ProblemSettings, Settings
-from skyline.store.schemas import RUN_ROLLOUTS
+from skyline.settings.schema import GraderSettings, ProblemSettings, Settings, as_list
+from skyline.stats.estimates import METRICS
 from skyline.store.store import Store
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 _PathLike = str | os.PathLike[str]
-_Names = str | Sequence[str] | None
+_Names = str | Iterable[str] | None
 
 
 def load_problems(
@@ -48,17 +48,17 @@ def load_problems(
     The filters are the `problems.*` config keys. The result has a length, and iterates over
     problems with `question_id`, `title`, `statement`, `difficulty` and `public_tests`.
     """
-    chosen = ProblemSettings(
-        start_date=start_date,
-        end_date=end_date,
-        difficulty=difficulty,
-        platform=platform,
-        ids=ids,
-        exclude=exclude,
-        limit=limit,
-    )
+    named = {"difficulty": difficulty, "platform": platform, "ids": ids, "exclude": exclude}
+    lists: dict[str, Any] = {key: as_list(v) for key, v in named.items() if v is not None}
+    chosen = ProblemSettings(start_date=start_date, end_date=end_date, limit=limit, **lists)
     check_values(Settings(problems=chosen))
-    return load_source(os.fspath(source), chosen.filters())
+    return load_source(_path("problems", source), chosen.filters())
+
+
+def _path(name: str, value: object) -> str:
+    if not isinstance(value, str | os.PathLike):
+        raise SkylineError(f"Give the {name} as a path or a name, not as {type(value).__name__}.")
+    return os.path.expanduser(value)
 
 
 def grade(
@@ -73,8 +73,8 @@ def grade(
     """Execute rollouts in the sandbox, and return one row for each, in order.
 
     `generations` is a file, a DataFrame or dicts, with `question_id` and `code` or `output`. The
-    columns are those of a run's rollouts.parquet, less `weight` and `valid`. With `store`, outcomes
-    are kept in that folder, and no program runs twice.
+    columns are those of a run's rollouts.parquet, less `weight` and `valid`; a DataFrame's index
+    is kept. With `store`, outcomes are kept in that folder, and no program runs twice.
     """
     settings = Settings(harness=harness, extraction=extraction, grader=GraderSettings(workers))
     check_values(settings)
@@ -82,32 +82,23 @@ def grade(
     warn_of_public_only(problems)
     chat = extraction == "chat"
     if isinstance(generations, str | os.PathLike):
-        rows = read_generations(Path(generations), problems, chat)
+        rows = read_generations(Path(_path("generations", generations)), problems, chat)
     else:
-        rows = generations_in(_records(generations), "generations", problems, chat)
-    table, cache = generations_table(list(rows)), None
+        rows = generations_in(as_records(generations), "generations", problems, chat)
+    read = list(rows)
+    table, cache = generations_table(read), None
     if store is not None:
-        Store(Path(store)).open()
-        cache = Store(Path(store)).programs(settings.rules())
+        kept = Store(_path("store", store))
+        kept.open()
+        cache = kept.programs(settings.rules())
     with open_grader(settings, cache) as grader:
         verdicts = submit_all(grader, problems, programs_of(table))()
     frame: pd.DataFrame = with_verdicts(table, verdicts, problems).to_pandas()
+    if isinstance(generations, pd.DataFrame):
+        index = generations.index[[row_number(row.record) for row in read]]
+        # pandas cannot group by a name that is both a column and a level of the index.
+        frame.index = index.set_names([None if name in frame else name for name in index.names])
     return frame
-
-
-def _records(rows: pd.DataFrame | Iterable[Mapping[str, Any]]) -> Iterator[Record]:
-    listed = (
-        rows.astype(object).where(rows.notna(), None).to_dict("records")
-        if isinstance(rows, pd.DataFrame)
-        else rows
-    )
-    for number, row in enumerate(listed, 1):
-        try:
-            fields = lower_keys(dict(row) if isinstance(row, Mapping) else row)
-        except ValueError as cause:
-            raise SkylineError(f"generations, row {number}: {cause}.") from None
-        plain = {key: v.tolist() if hasattr(v, "tolist") else v for key, v in fields.items()}
-        yield Record(Path("generations"), f"row {number}", plain)
 
 
 def estimate(
@@ -118,26 +109,24 @@ def estimate(
     `potential` is "no_error", "public_test", "soft", or an object with a `weight` method. The rows
     are "all" and each difficulty; the columns are the keys of metrics.json. Undefined is NaN.
     """
-    needed = ["question_id", "difficulty", "code", "parses", "public_outcomes", "correct"]
-    if absent := [name for name in needed if name not in rollouts]:
-        raise SkylineError(f"estimate takes graded rollouts, and these have no {some(absent, 6)}.")
-    if isinstance(potential, str):
-        named: dict[str, Potential] = {
-            NO_ERROR: NoError(),
-            PUBLIC_TEST: PublicTest(k),
-            "soft": Soft(),
-        }
-        if potential not in named:
-            raise SkylineError(
-                f"potential takes {', '.join(named)} or an object, not {potential!r}."
-            )
-        potential = named[potential]
-    schema = pa.schema([RUN_ROLLOUTS.field(name) for name in needed])
-    table = pa.Table.from_pandas(rollouts[needed], schema, preserve_index=False)
-    counts = index_rollouts(table).count(weigh(table, potential))
+    table = graded_table(rollouts)
+    counts = index_rollouts(table).count(weigh(table, _potential(potential, k)))
     groups = {name: group_metrics(group) for name, group in counts.groups()}
     frame = pd.DataFrame.from_dict(groups, orient="index").rename_axis("difficulty")
     return frame.astype({name: float for name in frame if frame[name].isna().any()})
+
+
+def _potential(potential: str | Potential, k: int) -> Potential:
+    if not isinstance(potential, str):
+        if isinstance(potential, type):
+            raise SkylineError(f"potential takes an object, such as {potential.__name__}().")
+        if k:
+            raise SkylineError("k is not for an object, which has its own: write PublicTest(k).")
+        return potential
+    named: dict[str, Potential] = {NO_ERROR: NoError(), PUBLIC_TEST: PublicTest(k), "soft": Soft()}
+    if potential not in named:
+        raise SkylineError(f"potential takes {', '.join(named)} or an object, not {potential!r}.")
+    return named[potential]
 
 
 def load_study(
@@ -153,7 +142,7 @@ def load_study(
     The options are those of `skyline tables`.
     """
     return build.load_study(
-        os.fspath(source), group=group, tag=tag, where=where, common_problems=common_problems
+        _path("source", source), group=group, tag=tag, where=where, common_problems=common_problems
     ).frame()
 
 
@@ -168,6 +157,9 @@ def plot(
     """A Matplotlib figure of "skyline", "z" or "pass_at_1" against temperature, by model."""
     from skyline.report.figures import against_temperature
 
+    if metric not in METRICS:
+        raise SkylineError(f"metric takes one of {', '.join(METRICS)}; not {metric!r}.")
+    require_columns(study, CSV_COLUMNS, "plot takes the DataFrame of load_study")
     return against_temperature(
         study, potential, k if potential == PUBLIC_TEST else None, difficulty, [metric]
     )

@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from numbers import Integral
 from typing import Protocol
 
 from skyline.errors import SkylineError
@@ -58,7 +59,7 @@ class PublicTest:
     k: int = 0
 
     def __post_init__(self) -> None:
-        if not isinstance(self.k, int) or self.k < 0:
+        if not isinstance(self.k, Integral) or self.k < 0:
             raise SkylineError(f"k takes a whole number, 0 or more, not {self.k!r}.")
 
     def weight(self, rollout: Evidence) -> float | None:

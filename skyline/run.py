@@ -73,6 +73,13 @@ def run_plan(
         written.result()
     _warn_of(metrics, record.potential)
     used = rollouts["sampler"].unique().to_pylist() if plan.given is None else []
+    if len(used) > 1:
+        log.warning(
+            "The rollouts were sampled in %d ways, so they may not reproduce, and may mix "
+            "precisions (backend.dtype fixes one): %s.",
+            len(used),
+            "; ".join(sorted(used)),
+        )
     environment = record.environment | {"samplers": sorted(used)}
     record = replace(record, environment=environment, notes=list(notes))
     results = {

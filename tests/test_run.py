@@ -27,7 +27,7 @@ MIXED = {
         (["potential=soft"], 3 + math.exp(-2) + 4 * math.exp(-4)),
     ],
 )
-def test_a_run_reports_what_can_be_counted_by_hand(skyline, overrides, valid):
+def test_a_run_reports_what_can_be_counted_in_advance(skyline, overrides, valid):
     result = skyline("run", *given(MIXED), *overrides, "hydra.run.dir=run")
     found = metrics("run")
     expected = {"z": valid / 8, "skyline": 2 / valid, "pass_at_1": 2 / 8, "n_valid": valid}

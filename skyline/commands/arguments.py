@@ -1,8 +1,10 @@
 """The arguments of every command but `run` and `fetch`, which take Hydra's."""
 
 import argparse
+from collections.abc import Callable
 from pathlib import Path
 
+_NEVER_WRITTEN = (".csv", ".tsv", ".parquet", ".xlsx", ".gz", ".pdf", ".png", ".svg")
 _RUN = "a run's folder, or wandb:ENTITY/PROJECT/RUN"
 
 
@@ -24,9 +26,9 @@ def make_parser() -> argparse.ArgumentParser:
     _grade(command("grade", "give each rollout of a generations file its verdict"))
 
     tables = command("tables", "write a study's tables, study.csv and figures")
-    _study(tables, "DIR")
+    _study(tables, "DIR", Path)
     tables.add_argument("--all", action="store_true", help="print every k and difficulty too")
-    _study(command("report", "write a study's interactive page"), "FILE.html")
+    _study(command("report", "write a study's interactive page"), "FILE.html", _file("HTML"))
     panels = command("panels", "create or update the comparison view in W&B")
     panels.add_argument("project", metavar="wandb:ENTITY/PROJECT")
 
@@ -39,7 +41,7 @@ def make_parser() -> argparse.ArgumentParser:
     compare = command("compare", "paired differences between two runs")
     compare.add_argument("a", metavar="A", help=_RUN)
     compare.add_argument("b", metavar="B", help="another; A's potential is used for both")
-    compare.add_argument("--out", type=Path, metavar="FILE.json")
+    compare.add_argument("--out", type=_file("JSON"), metavar="FILE.json")
     harnesses = _on_run(
         command("harnesses", "show where the two harnesses judge a run differently")
     )
@@ -55,7 +57,7 @@ def make_parser() -> argparse.ArgumentParser:
     )
     reproduce.add_argument("--out", type=Path, metavar="DIR", help="the new run's folder")
     export = _on_run(command("export", "write a run in the official runner's form"))
-    export.add_argument("--out", required=True, type=Path, metavar="FILE.json")
+    export.add_argument("--out", required=True, type=_file("JSON"), metavar="FILE.json")
     sync = command("sync", "upload runs to W&B from their folders")
     sync.add_argument("folder", metavar="FOLDER", type=Path, help="a run, or a folder of runs")
     sync.add_argument("--project")
@@ -70,7 +72,7 @@ def _grade(parser: argparse.ArgumentParser) -> None:
         "problems", metavar="PROBLEMS", help="a file, a folder, a release or starter"
     )
     parser.add_argument("generations", metavar="GENERATIONS", type=Path)
-    parser.add_argument("--out", required=True, type=Path, metavar="FILE.jsonl")
+    parser.add_argument("--out", required=True, type=_file("JSON Lines"), metavar="FILE.jsonl")
     parser.add_argument("--workers", type=_count, metavar="N", help="default: the granted cores")
     parser.add_argument("--harness", choices=("official", "process"), default="official")
     parser.add_argument("--extraction", choices=("chat", "base"), default="chat")
@@ -83,10 +85,10 @@ def _grade(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--no-cache", action="store_true", help="neither read nor write the store")
 
 
-def _study(parser: argparse.ArgumentParser, out: str) -> None:
+def _study(parser: argparse.ArgumentParser, out: str, kind: Callable[[str], Path]) -> None:
     sources = "a folder of runs, wandb:ENTITY/PROJECT, or `published` for the published figures"
     parser.add_argument("source", metavar="SOURCE", help=sources)
-    parser.add_argument("--out", required=True, type=Path, metavar=out)
+    parser.add_argument("--out", required=True, type=kind, metavar=out)
     parser.add_argument("--group", help="only runs of this W&B group")
     parser.add_argument("--tag", help="only runs with this tag")
     parser.add_argument(
@@ -122,6 +124,15 @@ def _on_run(parser: argparse.ArgumentParser) -> argparse.ArgumentParser:
 def _problems(parser: argparse.ArgumentParser) -> None:
     moved = "where the run's problems lie, if they have moved"
     parser.add_argument("--problems", type=Path, metavar="PATH", help=moved)
+
+
+def _file(form: str) -> Callable[[str], Path]:
+    def checked(text: str) -> Path:
+        if (path := Path(text)).suffix.lower() in _NEVER_WRITTEN:
+            raise argparse.ArgumentTypeError(f"the file will hold {form}, not {path.suffix}")
+        return path
+
+    return checked
 
 
 def _count(text: str) -> int:

@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from skyline.errors import SkylineError
-from skyline.files.atomic import write_json
+from skyline.files.atomic import check_writable, write_json
 from skyline.pipeline.recorded import open_run
 from skyline.problems.problem import content_of
 from skyline.results.cell import COLUMNS, Cell
@@ -16,7 +16,8 @@ from skyline.results.wording import COLLAPSED_NOTE, METRIC_NAMES, interval, pote
 from skyline.stats.comparison import differences, split_skyline_change
 from skyline.stats.counts import Counts
 from skyline.stats.estimates import pooled
-from skyline.store.runs import RunFolder, RunRecord
+from skyline.store.record import RunRecord
+from skyline.store.runs import RunFolder
 from skyline.terminal import say, show_table
 
 log = logging.getLogger(__name__)
@@ -30,6 +31,8 @@ _PARTS = {
 
 def compare_runs(first: str, second: str, out: Path | None) -> None:
     folders = open_run(first), open_run(second)
+    if out:
+        check_writable(out, [*folders[0].files, *folders[1].files])
     one, other = (folder.record() for folder in folders)
     _warn_of_conditions(one, other)
     a, b = (_counts(folder, one) for folder in folders)

@@ -4,14 +4,16 @@ import json
 from collections import defaultdict
 from pathlib import Path
 
-from skyline.files.atomic import write_text
+from skyline.files.atomic import check_writable, write_text
 from skyline.pipeline.recorded import open_run, recorded_problems, recorded_settings
 from skyline.terminal import say
 
 
 def export_run(source: str, out: Path, problems_path: Path | None) -> None:
     folder = open_run(source)
-    problems = recorded_problems(folder, recorded_settings(folder, problems_path))
+    settings = recorded_settings(folder, problems_path)
+    problems = recorded_problems(folder, settings)
+    check_writable(out, [settings.generations, *problems.files, *folder.files])
     rollouts = defaultdict(list)
     for row in folder.rollouts(["question_id", "output", "code", "correct"]).to_pylist():
         rollouts[row["question_id"]].append(row)

@@ -7,7 +7,6 @@ from collections import Counter, deque
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 
-from skyline.errors import SkylineError
 from skyline.files.atomic import check_writable, replacing
 from skyline.grading.grader import Grader
 from skyline.grading.verdict import Verdict
@@ -27,10 +26,9 @@ _WINDOW = 2000
 
 def grade_file(source: str, path: Path, out: Path, settings: Settings, use_cache: bool) -> None:
     check_values(settings)
-    check_writable(out)
-    if out.resolve() in (path.resolve(), Path(source).resolve()):
-        raise SkylineError(f"--out would overwrite {out}, which is an input.")
-    problems, chat = load_source(source), settings.extraction != "base"
+    problems = load_source(source)
+    check_writable(out, [path, *problems.files])
+    chat = settings.extraction != "base"
     warn_of_public_only(problems)
     # A first reading finds bad rows before any work.
     total = sum(1 for _ in read_generations(path, problems, chat))

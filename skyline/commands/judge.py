@@ -93,4 +93,5 @@ def _run_as_samples(source: str, problems: ProblemSet) -> Samples:
     if not len(table):
         raise SkylineError(f"{source} shares no problem with the reference.")
     unknown = len(whole["question_id"].unique()) - len(table["question_id"].unique())
-    return Samples(table, [""] * len(table), [0.0] * len(table), [None] * len(table), unknown)
+    size = len(table)
+    return Samples(table, [""] * size, [0.0] * size, [None] * size, unknown, from_a_run=True)

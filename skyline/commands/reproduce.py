@@ -1,11 +1,12 @@
 """`skyline reproduce`: a run again, from its recorded config and without the store."""
 
 import os
-import tempfile
+import shutil
 from datetime import datetime
 from pathlib import Path
 from typing import Any
 
+from skyline.digest import digest
 from skyline.errors import SkylineError, some
 from skyline.pipeline.planning import make_plan
 from skyline.pipeline.recorded import open_run, plan_given, recorded_problems
@@ -14,9 +15,12 @@ from skyline.results.metrics import unflatten
 from skyline.results.wording import METRIC_NAMES, interval
 from skyline.run import run_plan
 from skyline.settings.convert import from_plain
+from skyline.store.record import REPRODUCTION
 from skyline.store.runs import CONFIG, HYDRA_FILES, RunFolder, read_config
 from skyline.terminal import collecting_warnings, say, show_table
 from skyline.tracking.client import SOURCE_PREFIX
+
+_DEFAULT_OUT = Path("outputs", "reproductions")
 
 
 def reproduce(source: str, out: Path | None, regrade: bool, problems: Path | None) -> int:
@@ -26,11 +30,14 @@ def reproduce(source: str, out: Path | None, regrade: bool, problems: Path | Non
     settings = from_plain(plain)
     settings.wandb.mode = "disabled"
     settings.problems.path = str(problems.absolute()) if problems else settings.problems.path
-    folder = RunFolder(out or Path("outputs", "reproductions", f"{datetime.now():%F_%H-%M-%S_%f}"))
-    if (folder.path / CONFIG).exists():
+    settings.wandb.tags = [*settings.wandb.tags, REPRODUCTION]
+    folder = RunFolder(out or _DEFAULT_OUT / f"{datetime.now():%F_%H-%M-%S_%f}")
+    if folder.finished or (folder.path / CONFIG).resolve() == config.resolve():
         raise SkylineError(f"{folder.path} holds a run already: choose another --out.")
-    with tempfile.TemporaryDirectory(prefix="skyline-") as store, collecting_warnings() as notes:
-        settings.store = store
+    # A store of its own, which the same command finds again after an interruption.
+    store = (out or _DEFAULT_OUT).absolute() / f".store-{digest(repr(plain), regrade)[:16]}"
+    settings.store = str(store)
+    with collecting_warnings() as notes:
         if not regrade:
             plan = make_plan(settings)
         elif original:
@@ -40,6 +47,7 @@ def reproduce(source: str, out: Path | None, regrade: bool, problems: Path | Non
         else:
             raise SkylineError("--regrade needs the run's rollouts: give its folder or W&B path.")
         run_plan(plan, folder, notes)
+    shutil.rmtree(store, ignore_errors=True)
     if not before:
         say(f"\n{config} holds no results to compare with: its run did not finish.")
         return 0
@@ -106,4 +114,6 @@ def _equal(old: float | None, new: float | None) -> bool:
 
 def _agree(old: dict[str, Any], new: dict[str, Any], metric: str) -> bool:
     a, b = unflatten(old, metric), unflatten(new, metric)
-    return _equal(old[metric], new[metric]) or (a.lo <= b.value <= a.hi and b.lo <= a.value <= b.hi)
+    return _equal(old.get(metric), new[metric]) or (
+        a.lo <= b.value <= a.hi and b.lo <= a.value <= b.hi
+    )

@@ -17,6 +17,7 @@ from skyline.entry.settings import explain_hydra, job_settings
 from skyline.errors import SkylineError
 from skyline.pipeline.fetch import fetch
 from skyline.run import run
+from skyline.settings.schema import Settings
 from skyline.store.runs import RunFolder
 from skyline.sweep.dry_run import show_dry_run
 
@@ -24,6 +25,9 @@ from skyline.sweep.dry_run import show_dry_run
 def launch(arguments: list[str]) -> None:
     groups.register()
     arguments = ["dry_run=true" if word == "--dry-run" else word for word in arguments]
+    for flag in (word.partition("=")[0] for word in arguments if word.startswith("--")):
+        if (key := flag[2:].replace("-", "_")).partition(".")[0] in Settings.__annotations__:
+            raise SkylineError(f"{flag} is not a flag here: write {key}=VALUE.")
     sys.argv[1:] = map(groups.rewrite, _overrides_together(arguments))
     os.environ["HYDRA_FULL_ERROR"] = "1"  # Errors then reach us unprinted.
     refusals: list[SkylineError] = []

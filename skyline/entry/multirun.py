@@ -13,7 +13,7 @@ from skyline.entry.folders import discard_if_unused, save_job_config
 from skyline.entry.settings import job_settings
 from skyline.errors import SkylineError
 from skyline.pipeline.fetch import fetch
-from skyline.settings.check import check_launcher
+from skyline.settings.check import check_launcher, check_sweep
 from skyline.settings.schema import LauncherSettings
 from skyline.sweep.cluster import controller_answers
 from skyline.sweep.dry_run import show_dry_run
@@ -39,6 +39,7 @@ def launch_sweep(
             task = OmegaConf.masked_copy(config, [str(key) for key in config if key != "hydra"])
             runs.append(job_settings(task, config.hydra))
             jobs.append((root / str(config.hydra.sweep.subdir), task, config.hydra))
+        check_sweep(runs)
         if any(settings.dry_run for settings in runs):
             # Whether the jobs, not the login node, have a GPU decides the back end and the cell.
             queue = (

@@ -32,14 +32,18 @@ def explain_hydra(error: Exception) -> SkylineError:
     if isinstance(error, MissingConfigException) and "/" in (error.missing_cfg_file or ""):
         group, _, name = (error.missing_cfg_file or "").rpartition("/")
         options = [option for option in error.options or () if option != "skyline_schema"]
-        choices = {"model": _models(options), "problems": RELEASE_NAMES}
+        releases = f"{RELEASE_NAMES} (a file goes in problems.path)"
+        choices = {"model": _models(options), "problems": releases}
         return SkylineError(
             f"{group} takes {choices.get(group, ', '.join(options))}; not {name!r}."
         )
     if match := re.search(r"Could not override '([^']+)'", str(error)):
         return SkylineError(f"{match[1]} is not a config key; `--cfg job` lists them.")
     if match := re.search(r"Ambiguous value for argument '([^']+)'", str(error)):
-        return SkylineError(f"{match[1]} lists several values: add -m to sweep, or use [a,b].")
+        return SkylineError(
+            f"{match[1]} lists several values: add -m to sweep them. Where one run takes a list, "
+            "as problems.ids does, write [a,b]."
+        )
     cause = error.__cause__ if isinstance(error, HydraException) else error
     if isinstance(cause, OmegaConfBaseException):
         return explain(cause)

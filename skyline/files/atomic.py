@@ -3,7 +3,7 @@
 import json
 import os
 import uuid
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
@@ -37,8 +37,10 @@ def write_json(path: Path, value: object) -> None:
     write_text(path, json.dumps(value, indent=1, allow_nan=False) + "\n")
 
 
-def check_writable(path: Path) -> None:
-    """Fail before hours of work, not after, if the file `path` could not be written."""
+def check_writable(path: Path, inputs: Iterable[str | Path | None] = ()) -> None:
+    """Fail before hours of work, not after, if the file `path` cannot or must not be written."""
+    if path.resolve() in {Path(file).resolve() for file in inputs if file}:
+        raise SkylineError(f"--out would overwrite {path}, which is an input.")
     _refuse_special(path)
     parent = next(folder for folder in path.absolute().parents if folder.exists())
     if not parent.is_dir() or not os.access(parent, os.W_OK):

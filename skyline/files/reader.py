@@ -48,6 +48,9 @@ def _rows(path: Path) -> Iterator[Row]:
 
         yield from parquet_rows(path)
         return
+    if magic == b"PK\x03\x04" or magic[:2] in (b"\x80\x04", b"\x80\x05"):
+        kind = "a zip archive or an Excel workbook" if magic[0] == ord("P") else "a pickle"
+        raise SkylineError(f"{path} is {kind}. Save its table as JSON Lines, CSV or Parquet.")
     zipped = magic[:2] == b"\x1f\x8b"
     with gzip.open(path) if zipped else path.open("rb") as stream:
         wide = stream.read(2) in (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)

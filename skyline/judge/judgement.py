@@ -35,10 +35,18 @@ def choose_budget(samples: Samples, reference: Counts, asked: int | None) -> int
             min(sizes),
             budget,
         )
+    if budget < max(sizes) and not samples.from_a_run:
+        log.warning(
+            "A replicate has up to %d particles, so a budget of %d may flatter the method. If the "
+            "file holds several replicates, tell them apart in a `replicate` column.",
+            max(sizes),
+            budget,
+        )
     if budget > (n := int(reference.n[np.isin(reference.ids, ids)].min())):
         raise SkylineError(
             f"A budget of {budget} needs a reference with n={budget} or more, and this one has "
-            f"n={n}. Run the reference again with n={budget}, or lower --budget."
+            f"n={n}. Run the reference again with n={budget}, or lower --budget. If the file "
+            "holds several replicates, tell them apart in a `replicate` column."
         )
     return budget
 

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pyarrow as pa
 
-from skyline.errors import SkylineError
+from skyline.errors import SkylineError, counted, some
 from skyline.files.reader import read_records
 from skyline.files.record import Record, lower_keys
 from skyline.problems.problem import ProblemSet
@@ -18,6 +18,7 @@ from skyline.sampling.generations import generations_in
 
 log = logging.getLogger(__name__)
 
+_LIKE_A_WEIGHT = re.compile(r"weight|^(log_?)?w$")
 _GENLM_FILE = re.compile(r"(.+)-(\d+)-output\.json")
 
 
@@ -31,6 +32,8 @@ class Samples:
     log_z: list[float | None]
     n_unknown_problems: int
     """Problems that the reference does not have, and that are left out."""
+    from_a_run: bool = False
+    """They are independent draws, not the particles of one inference."""
 
 
 def is_genlm_folder(path: Path) -> bool:
@@ -60,6 +63,19 @@ def read_samples(path: Path, problems: ProblemSet, chat: bool) -> Samples:
             and first.setdefault((generation.question_id, replicate), value) != value
         ):
             raise generation.record.error("log_z differs within one problem and replicate")
+    weighted = weights[id(rows[0])] is not None
+    log.info(
+        "Read %s with %s weights, in %s.",
+        counted(len(rows), "particle"),
+        "their own" if weighted else "equal",
+        counted(len(set(replicates)), "replicate"),
+    )
+    if not weighted and (near := [key for key in rows[0].fields if _LIKE_A_WEIGHT.search(key)]):
+        log.warning(
+            "All particles count alike: weights are read from `weight` or `log_weight`, and "
+            "%s gave none.",
+            some(f"`{key}`" for key in near),
+        )
     return Samples(
         generations_table(generations),
         replicates,

@@ -20,7 +20,7 @@ from skyline.provenance import environment
 from skyline.results.cell import NO_ERROR, PUBLIC_TEST
 from skyline.results.wording import potential_name
 from skyline.settings.schema import Settings
-from skyline.store.runs import RunRecord
+from skyline.store.record import RunRecord
 
 
 def describe_run(plan: Plan, potential: Potential) -> RunRecord:
@@ -42,7 +42,9 @@ def describe_run(plan: Plan, potential: Potential) -> RunRecord:
         conditions=conditions,
         group=settings.wandb.group or model.label or "",
         model_identity=None if settings.generations else _weights(settings),
+        model_settings=_model_settings(settings),
         source=str(Path(settings.generations).parent) if settings.generations else None,
+        file=Path(settings.generations).name if settings.generations else None,
         tags=[model.label or "", name, plan.problems.name, *settings.wandb.tags],
         environment=environment()
         | {"model_revision": model.revision, "problems_revision": plan.problems.revision},
@@ -54,6 +56,15 @@ def _weights(settings: Settings) -> str | None:
     served = settings.backend.served_name if settings.backend.name == "server" else None
     commit = (settings.model.revision or "")[:7]
     return commit if served in (None, settings.model.id) else served
+
+
+def _model_settings(settings: Settings) -> dict[str, Any]:
+    """None stands for unknown or irrelevant."""
+    model = settings.model
+    if settings.generations:
+        return {"chat": settings.extraction == "chat"}
+    official = (model.official_style or "generic") if settings.prompt.name == "official" else None
+    return {"chat": model.chat, "official_style": official, "context": model.context}
 
 
 def name_potential(config: dict[str, Any], potential: Potential) -> tuple[str, int | None, bool]:

@@ -1,5 +1,6 @@
 """From settings to a plan: the model's revision, the problems, the prompts and the cell."""
 
+import logging
 from dataclasses import replace
 from pathlib import Path
 
@@ -16,6 +17,8 @@ from skyline.sampling.official import find_package, official_prompts
 from skyline.sampling.prompts import default_prompt
 from skyline.settings.schema import Settings
 from skyline.store.store import Store
+
+log = logging.getLogger(__name__)
 
 
 def make_plan(given: Settings, has_gpu: bool | None = None) -> Plan:
@@ -63,6 +66,8 @@ def _problems(settings: Settings) -> ProblemSet:
 def _plan_file(settings: Settings, store: Store, path: Path) -> Plan:
     if not path.is_file():
         raise SkylineError(f"generations takes a file, and {path} is not one.")
+    if settings.n != Settings.n:
+        log.warning("n does not apply to a generations file: all its rollouts count.")
     if settings.extraction is None:
         if settings.model.id and settings.model.chat is None:
             pin_model(settings.model, store)

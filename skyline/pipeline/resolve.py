@@ -63,6 +63,8 @@ def pin_model(model: ModelSettings, store: Store) -> None:
         revision = current_revision(model.id, None)
         if asked not in (None, revision):
             raise SkylineError(f"The files in {model.id} are no longer those of revision {asked}.")
+        if known.get("revision") not in (None, revision):
+            log.info("The files in %s have changed, so it counts as another model.", model.id)
     elif asked and _COMMIT.fullmatch(asked):
         revision = asked
     else:

@@ -8,12 +8,15 @@ from datetime import UTC, date, datetime
 def parse_date(value: object) -> datetime:
     """A naive time; one with a zone is moved to UTC. Raises ValueError with the cause."""
     parsed = _parse(value)
-    return parsed.astimezone(UTC).replace(tzinfo=None) if parsed.tzinfo else parsed
+    try:
+        return parsed.astimezone(UTC).replace(tzinfo=None) if parsed.tzinfo else parsed
+    except OverflowError:
+        raise ValueError(f"{value!r} is out of range") from None
 
 
 def _parse(value: object) -> datetime:
     text = value.isoformat() if isinstance(value, date) else str(value).strip()
-    if re.fullmatch(r"\d{10}(\d{3})?(\.0)?", text):  # pandas writes milliseconds since 1970.
+    if re.fullmatch(r"1\d{9}(\d{3})?(\.0)?", text):  # pandas writes milliseconds since 1970.
         return datetime.fromtimestamp(int(text[:10]), UTC)
     with suppress(ValueError):
         return datetime.fromisoformat(text)
@@ -25,9 +28,11 @@ def _parse(value: object) -> datetime:
         orders = [False]
     else:
         orders = [True] if re.match(r"\d\d?\.\d\d?\.\d{4}", text) else [False, True]
+    short_year = re.match(r"\d\d[/-]\d\d?[/-]\d\d?(?!\d)", text)  # 24/03/15
     try:
         readings = {
-            parser.parse(text, dayfirst=dayfirst, default=default)
+            parser.parse(text, dayfirst=dayfirst, yearfirst=yearfirst, default=default)
+            for yearfirst in {False, bool(short_year)}
             for dayfirst in orders
             for default in (datetime(2000, 1, 1), datetime(2004, 3, 3))
         }

@@ -9,7 +9,7 @@ import zlib
 from collections.abc import Iterable, Iterator
 from typing import Any
 
-from skyline.files.record import lower_keys, parse_json
+from skyline.files.record import lower_keys, parse_cell, parse_json
 from skyline.problems.problem import Example, RowLocation
 
 MAX_TESTS_BYTES = 2 * 2**30
@@ -19,18 +19,21 @@ _PICKLE_FRAMING = {"PROTO", "FRAME", "MEMOIZE", "PUT", "BINPUT", "LONG_BINPUT", 
 _PICKLE_TEXT = {"UNICODE", "SHORT_BINUNICODE", "BINUNICODE", "BINUNICODE8"}
 
 
-def decode_tests(value: object) -> list[Example]:
+def decode_tests(value: object) -> list[dict[str, Any]]:
     """Tests from a list, a JSON string, or base64 of zlib of a pickled JSON string."""
     if isinstance(value, str):
         value = value.strip() or "[]"
         if value[0] not in "[{" and value != "null":
             value = _pickled_text(_inflate(value))
-        value = parse_json(value)
+        value = parse_cell(value)
     if value is None:
         return []
     if not isinstance(value, list):
         raise ValueError(f"must be a list of tests, not {type(value).__name__}")
-    tests = [lower_keys(test) for test in value]
+    return [lower_keys(test) for test in value]
+
+
+def examples(tests: list[dict[str, Any]]) -> list[Example]:
     for number, test in enumerate(tests, 1):
         if not all(isinstance(test.get(key), str) for key in Example._fields):
             raise ValueError(f"test {number} needs an input and an output, both strings")
@@ -41,7 +44,7 @@ def read_private_tests(location: RowLocation) -> list[Example]:
     with open(location.path, "rb") as file:
         file.seek(location.offset)
         encoded = lower_keys(parse_json(file.read(location.length))).get("private_test_cases")
-    return decode_tests(encoded)
+    return examples(decode_tests(encoded))
 
 
 def parse_call(test: Example) -> tuple[list[Any], Any]:

@@ -14,13 +14,13 @@ from skyline.files.atomic import replacing, write_text
 from skyline.files.cache import cache_folder
 from skyline.files.lock import locked
 from skyline.files.reader import read_records
-from skyline.files.record import Record, lower_keys
+from skyline.files.record import Record, lower_keys, well_formed
 from skyline.problems.dates import parse_date
-from skyline.problems.encoding import decode_tests, digest_tests, parse_call
+from skyline.problems.encoding import decode_tests, digest_tests, examples, parse_call
 from skyline.problems.problem import Example, Problem, RowLocation
 from skyline.progress import progress
 
-_INDEX_VERSION = 1
+_INDEX_VERSION = 2
 _SHOW_PROGRESS_FROM_MB = 20
 
 
@@ -80,10 +80,15 @@ def _scan(path: Path, megabytes: int, spool_path: Path) -> list[Problem]:
 
 def _problem(record: Record, location: RowLocation) -> Problem:
     question_id = record.name("question_id")
-    public, private = _tests(record, "public_test_cases"), _tests(record, "private_test_cases")
+    public, public_kinds = _tests(record, "public_test_cases")
+    private, private_kinds = _tests(record, "private_test_cases")
     if not public and not private:
-        raise record.error(f"problem {question_id} has no public_test_cases or private_test_cases")
+        rollouts = {"code", "output", "code_list", "output_list"} & record.fields.keys()
+        hint = "; these look like generations, not problems" * bool(rollouts)
+        raise record.error(f"{question_id} has no public_test_cases or private_test_cases{hint}")
     func_name = _func_name(record, public)
+    if func_name is None and "functional" in public_kinds | private_kinds:
+        raise record.error("its tests are functional, but metadata has no func_name")
     try:
         date = None if record.blank("contest_date") else parse_date(record.fields["contest_date"])
     except ValueError as cause:
@@ -93,7 +98,7 @@ def _problem(record: Record, location: RowLocation) -> Problem:
         raise record.error("difficulty cannot be 'all', which names the pooled figures")
     return Problem(
         question_id=question_id,
-        title=str(record.fields.get("question_title") or ""),
+        title=well_formed(str(record.fields.get("question_title") or "")),
         statement=record.text("question_content"),
         platform=record.text("platform").strip().lower() or "unknown",
         difficulty=difficulty,
@@ -108,9 +113,11 @@ def _problem(record: Record, location: RowLocation) -> Problem:
     )
 
 
-def _tests(record: Record, key: str) -> list[Example]:
+def _tests(record: Record, key: str) -> tuple[list[Example], set[str]]:
+    """The tests, and the values of their `testtype`."""
     try:
-        return decode_tests(record.fields.get(key))
+        rows = decode_tests(record.fields.get(key))
+        return examples(rows), {str(row.get("testtype")).strip().lower() for row in rows}
     except ValueError as cause:
         raise record.error(f"{key}: {cause}") from None
 

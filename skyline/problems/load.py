@@ -68,7 +68,7 @@ def _load(name: str, files: list[Path], filters: Filters) -> ProblemSet:
         raise SkylineError(f"{some(files)} holds no problems.")
     if repeated:
         log.warning("%s repeats problems, which count once: %s.", name, some(repeated))
-    problems = ProblemSet(name, tuple(filters.apply(list(found.values()))))
+    problems = ProblemSet(name, tuple(filters.apply(list(found.values()))), files=tuple(files))
     log.info("Problems from %s", problems.describe())
     return problems
 

@@ -4,6 +4,7 @@ from collections.abc import Container, Iterator
 from dataclasses import dataclass, replace
 from datetime import datetime
 from functools import cached_property
+from pathlib import Path
 from typing import NamedTuple, Self
 
 from skyline.digest import digest
@@ -50,6 +51,7 @@ class ProblemSet:
     problems: tuple[Problem, ...]
     revision: str | None = None
     """The data set's commit, for a release from the hub."""
+    files: tuple[Path, ...] = ()
 
     def __iter__(self) -> Iterator[Problem]:
         return iter(self.problems)

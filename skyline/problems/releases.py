@@ -19,9 +19,9 @@ RELEASES: dict[str, list[str]] = {
 }
 
 
-def release_size(release: str) -> int:
-    """At the pinned revision. For a dry run, which downloads nothing."""
-    return sum(_PROBLEMS_IN[name] for name in RELEASES[release])
+def file_sizes(release: str) -> dict[str, int]:
+    """Problems by file, at the pinned revision. For a dry run, which downloads nothing."""
+    return {name: _PROBLEMS_IN[name] for name in RELEASES[release]}
 
 
 def is_downloaded(release: str, revision: str) -> bool:

@@ -9,6 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from skyline.errors import SkylineError, some
+from skyline.report.caveats import caveats
 from skyline.report.published import PUBLISHED, published_study
 from skyline.report.selection import CellKey, by_cell, narrow, shared_conditions
 from skyline.report.sources import find_runs
@@ -59,7 +60,7 @@ def load_study(
             table = folder.rollouts(COLUMNS)
             table = table if keep is None else table.filter(pc.is_in(table["question_id"], keep))
             points.update(_points(key, Cell(table), details))
-        notes += _caveats(runs, [run for run, _ in chosen.values()])
+        notes += caveats(runs, [run for run, _ in chosen.values()])
     finally:
         for note in notes:
             log.warning(note)
@@ -92,7 +93,8 @@ def _fetch(
         if len(cells[model, temp, other]) > 1
     ]
     if repeated:
-        notes.append(f"Where a cell has several runs, the newest counts: {some(repeated)}.")
+        rule = "Where a cell has several runs, the newest counts, reproductions aside"
+        notes.append(f"{rule}: {some(repeated)}.")
     return chosen
 
 
@@ -125,24 +127,3 @@ def _points(key: CellKey, cell: Cell, details: bool) -> Iterator[tuple[Place, Po
                 budget = cell.budget_curve(weights, _BUDGETS)
                 point = Point(estimates, tally, cell.rejections(weights), budget)
             yield Place(model, potential, k, difficulty, temp), point
-
-
-def _caveats(runs: list[FoundRun], chosen: list[FoundRun]) -> list[str]:
-    """What the runs themselves warned of must not get lost on the way into a paper."""
-    noted: dict[str, list[str]] = {}
-    for run in chosen:
-        for note in run.record.notes:
-            noted.setdefault(note, []).append(run.record.name)
-    caveats = [f"From {some(names, 2)}: {note}" for note, names in noted.items()]
-    sources: dict[str, set[str | None]] = {}
-    for run in runs:
-        sources.setdefault(run.record.model, set()).add(run.record.source)
-    if len(chosen) > 1 and (given := sorted(model for model in sources if any(sources[model]))):
-        caveats.append(f"The prompts and sampling settings are unknown for {some(given)}.")
-    caveats += [
-        f"{model} joins runs from {some(sorted(place or 'sampling' for place in places))}. If "
-        "those are different models, give each its own model.label."
-        for model, places in sources.items()
-        if len(places) > 1
-    ]
-    return caveats

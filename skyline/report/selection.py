@@ -8,7 +8,8 @@ from typing import Any
 
 from skyline.errors import SkylineError, some
 from skyline.problems.problem import content_of
-from skyline.store.runs import FoundRun, RunRecord
+from skyline.store.record import REPRODUCTION, RunRecord
+from skyline.store.runs import FoundRun
 
 CellKey = tuple[str, float | None, str | None]
 """Model, temperature and, for a potential that only its own runs can give, its name."""
@@ -67,18 +68,29 @@ def shared_conditions(runs: list[FoundRun], any_problems: bool) -> dict[str, Any
 
 
 def by_cell(runs: list[FoundRun]) -> dict[CellKey, list[FoundRun]]:
-    """Each cell's runs, newest first."""
-    identities = defaultdict(set)
+    """Each cell's runs, newest first. A reproduction never goes before an original."""
+    variants: dict[tuple[str, str], set[str]] = defaultdict(set)
     for run in runs:
-        identities[run.record.model].add(run.record.model_identity)
+        for key, mark in _marks(run.record).items():
+            variants[run.record.model, key].add(mark)
     cells: dict[CellKey, list[FoundRun]] = defaultdict(list)
-    for run in sorted(runs, key=lambda run: run.record.created, reverse=True):
+    for run in sorted(runs, key=_precedence, reverse=True):
         record = run.record
-        if len(identities[record.model] - {None}) > 1 and record.model_identity:
-            # Two checkpoints under one label are two models, not repeats.
-            record = replace(record, model=f"{record.model} @{record.model_identity}")
-            run = replace(run, record=record)
+        telling = [m for key, m in _marks(record).items() if len(variants[record.model, key]) > 1]
+        record = replace(record, model=" ".join([record.model, *telling]))
+        run = replace(run, record=record)
         cells[record.model, record.temp, None].append(run)
         if not record.standard_potential:
             cells[record.model, record.temp, record.potential].append(run)
     return dict(cells)
+
+
+def _marks(record: RunRecord) -> dict[str, str]:
+    """Two checkpoints under one label, or one prompted in two ways, are two models."""
+    marks = {"identity": f"@{record.model_identity}"} if record.model_identity else {}
+    known = ((key, value) for key, value in record.model_settings.items() if value is not None)
+    return marks | {key: f"{key}={str(value).lower()}" for key, value in known}
+
+
+def _precedence(run: FoundRun) -> tuple[bool, str]:
+    return REPRODUCTION not in run.record.tags, run.record.created

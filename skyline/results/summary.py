@@ -12,7 +12,7 @@ from skyline.results.wording import (
     temp_name,
 )
 from skyline.stats.bootstrap import RESAMPLES
-from skyline.store.runs import RunRecord
+from skyline.store.record import RunRecord
 from skyline.terminal import say, show_table
 
 

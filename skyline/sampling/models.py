@@ -15,6 +15,12 @@ from skyline.hub import download, hub_errors
 _INSTEAD = "give a local folder as model="
 _TOKENIZER = ["*.json", "*.txt", "*.model", "*.jinja", "*.tiktoken"]
 _WEIGHTS = ["*.safetensors", "pytorch_model*.bin"]
+# What loading reads. Logs and results that come to lie in a checkpoint's folder must not count.
+_DEFINING = [
+    *("config.json", "generation_config.json", "adapter_config.json", "quant*_config.json"),
+    *("tokenizer*", "special_tokens_map.json", "added_tokens.json", "vocab.*", "merges.txt"),
+    *("chat_template.*", "*.model", "*.tiktoken", "*.index.json", *_WEIGHTS),
+]
 _SKIPPED = ["*/*", "consolidated*"]  # Copies of the weights in other formats.
 
 
@@ -73,7 +79,7 @@ def _complete(folder: Path, weights: bool) -> bool:
 def _folder_revision(folder: Path) -> str:
     if not (folder / "config.json").exists():
         raise SkylineError(f"{folder} is not a model's folder: it has no config.json.")
-    files = sorted({file for pattern in _TOKENIZER + _WEIGHTS for file in folder.glob(pattern)})
+    files = sorted({f for pattern in _DEFINING for f in folder.glob(pattern) if f.is_file()})
     stats = [(str(f), (s := f.stat()).st_size, s.st_mtime_ns, s.st_ctime_ns) for f in files]
     remembered = cache_folder("models") / digest(stats)
     if not remembered.exists():

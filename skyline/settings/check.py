@@ -4,13 +4,14 @@ import math
 import re
 from collections.abc import Callable
 from functools import reduce
+from numbers import Integral
 from typing import Any
 from urllib.parse import urlsplit
 
 from skyline.errors import SkylineError
 from skyline.grading.rules import HARNESSES
 from skyline.problems.dates import parse_date
-from skyline.settings.schema import LauncherSettings, Settings
+from skyline.settings.schema import LauncherSettings, Settings, as_list
 
 _Rule = tuple[str, Callable[[Any], object]]
 
@@ -20,7 +21,10 @@ def _one_of(*choices: str) -> _Rule:
 
 
 def _at_least(least: int) -> _Rule:
-    return f"a whole number, {least} or more", lambda value: value >= least
+    return (
+        f"a whole number, {least} or more",
+        lambda value: isinstance(value, Integral) and int(value) >= least,
+    )
 
 
 def _is_date(value: str) -> bool:
@@ -31,6 +35,7 @@ def _is_date(value: str) -> bool:
 
 
 _POSITIVE: _Rule = ("a number above 0", lambda value: 0 < value < math.inf)
+_SOME: _Rule = ("one value or more", as_list)
 _DATE: _Rule = ("a date as YYYY-MM-DD", _is_date)
 
 _RUN_RULES: dict[str, _Rule] = {
@@ -51,6 +56,9 @@ _RUN_RULES: dict[str, _Rule] = {
     "model.memory_gb": _at_least(1),
     "problems.start_date": _DATE,
     "problems.end_date": _DATE,
+    "problems.difficulty": _SOME,
+    "problems.platform": _SOME,
+    "problems.ids": _SOME,
     "problems.limit": _at_least(1),
     "prompt.name": _one_of("default", "official"),
     "backend.name": _one_of("auto", "vllm", "server", "transformers"),
@@ -103,6 +111,18 @@ def check_values(settings: Settings) -> None:
         raise SkylineError("backend.engine takes no max_model_len: set model.context.")
     if settings.prompt.code_only and settings.prompt.name == "official":
         raise SkylineError("prompt.code_only would alter the official prompts: set it to false.")
+
+
+def check_sweep(runs: list[Settings]) -> None:
+    temps: dict[str, set[float | None]] = {}
+    for settings in runs:
+        if settings.generations:
+            temps.setdefault(settings.generations, set()).add(settings.temp)
+    if crossed := [file for file, found in temps.items() if len(found) > 1]:
+        raise SkylineError(
+            f"This sweep gives {crossed[0]} several temperatures, but a file was sampled at one. "
+            "Make a run for each file, with its own temp."
+        )
 
 
 def check_launcher(launcher: LauncherSettings) -> None:

@@ -1,8 +1,9 @@
 """A run's folder. Only this module knows the names of its files."""
 
+import logging
 from collections.abc import Callable, Iterator
 from contextlib import suppress
-from dataclasses import asdict, dataclass, field, fields
+from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any, Self
 
@@ -10,48 +11,19 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import yaml
 
-from skyline.errors import SkylineError, first_line
+from skyline.errors import SkylineError, first_line, some
 from skyline.files.atomic import replacing, write_text
 from skyline.store import store
 from skyline.store.documents import check_format, read_document, write_document
+from skyline.store.record import RunRecord
 from skyline.store.schemas import FORMAT, RUN_ROLLOUTS
+
+log = logging.getLogger(__name__)
 
 CONFIG, RECORD, ROLLOUTS, METRICS = "config.yaml", "run.json", "rollouts.parquet", "metrics.json"
 FILES = (CONFIG, RECORD, ROLLOUTS, METRICS)
 HYDRA_FILES = ".hydra"
 _NOT_UPLOADED = ".not-uploaded"
-
-
-@dataclass(frozen=True)
-class RunRecord:
-    """What a run is, beyond its config."""
-
-    id: str
-    """Also its id in W&B. The same settings on the same store give the same id."""
-    name: str
-    created: str
-    model: str
-    temp: float | None
-    potential: str
-    k: int | None
-    standard_potential: bool
-    """It is no_error or public_test as defined, which any run of the cell can rebuild."""
-    conditions: dict[str, Any]
-    """Runs belong in one table only if they agree on all of these."""
-    group: str
-    model_identity: str | None = None
-    source: str | None = None
-    """The folder of its generations file."""
-    tags: list[str] = field(default_factory=list)
-    environment: dict[str, Any] = field(default_factory=dict)
-    notes: list[str] = field(default_factory=list)
-
-    @classmethod
-    def from_document(cls, content: dict[str, Any], origin: object) -> Self:
-        try:
-            return cls(**{column.name: content[column.name] for column in fields(cls)})
-        except KeyError as key:
-            raise SkylineError(f"{origin} is damaged: it has no {key}.") from None
 
 
 @dataclass(frozen=True)
@@ -84,6 +56,10 @@ class RunFolder:
                 pending += sorted(folder.glob("[!.]*/"), reverse=True)
 
     @property
+    def files(self) -> list[Path]:
+        return [self.path / name for name in FILES]
+
+    @property
     def finished(self) -> bool:
         return (self.path / METRICS).exists()
 
@@ -101,6 +77,9 @@ class RunFolder:
             (self.path / name).unlink(missing_ok=True)
 
     def begin(self, config: dict[str, Any], record: RunRecord) -> None:
+        with suppress(SkylineError):
+            if self.finished and (earlier := self.record()).id != record.id:
+                log.info("This replaces another run in %s: %s.", self.path, earlier.name)
         self.clear()
         self._describe(config, record)
 
@@ -176,5 +155,10 @@ def read_config(path: Path) -> tuple[dict[str, Any], dict[str, Any]]:
     if not isinstance(config, dict) or not isinstance(config.get("potential"), dict):
         raise SkylineError(f"{path} is not a run's {CONFIG}.")
     recorded = config.pop("recorded", None) or {}
+    if not isinstance(recorded, dict) or not isinstance(recorded.get("format", FORMAT), int):
+        raise SkylineError(f"{path} is damaged under `recorded`.")
     check_format(recorded.get("format", FORMAT), path)
+    kinds = {"rollouts": str, "problems": str, "metrics": dict, "environment": dict}
+    if recorded and (bad := [k for k in kinds if not isinstance(recorded.get(k), kinds[k])]):
+        raise SkylineError(f"{path} is damaged: `recorded` has no {some(bad)}.")
     return config, recorded

@@ -1,5 +1,7 @@
 """The store's layout. docs/formats.md describes it."""
 
+import logging
+import os
 import uuid
 from dataclasses import dataclass
 from pathlib import Path
@@ -12,6 +14,8 @@ from skyline.store.documents import read_document, write_document
 from skyline.store.outcomes import Outcomes, ProgramCache
 from skyline.store.pieces import Pieces
 from skyline.store.schemas import STORED_ROLLOUTS
+
+log = logging.getLogger(__name__)
 
 MARKER = "store.json"
 
@@ -53,6 +57,7 @@ class Store:
         if (found := read_document(path)) is None:
             with locked(self.root / "lock"):
                 if (found := read_document(path)) is None:
+                    _warn_if_there(path, "Runs get new W&B ids")
                     found = {"id": uuid.uuid4().hex}
                     write_document(path, found)
         return str(found["id"])
@@ -65,10 +70,19 @@ class Store:
 
     def recall_model(self, model: str, revision: str | None) -> dict[str, Any]:
         """What was learnt of a model when it was first used. Empty if it never was."""
-        return read_document(self._model_file(model, revision)) or {}
+        path = self._model_file(model, revision)
+        if (facts := read_document(path)) is None:
+            _warn_if_there(path, f"{model} is looked up again; model.revision keeps an older one")
+        return facts or {}
 
     def remember_model(self, model: str, revision: str | None, facts: dict[str, Any]) -> None:
         write_document(self._model_file(model, revision), {**facts, "id": model})
 
     def _model_file(self, model: str, revision: str | None) -> Path:
         return self.root / "models" / f"{digest(model, revision)}.json"
+
+
+def _warn_if_there(unreadable: Path, consequence: str) -> None:
+    # Read again, since another process may have made it a moment ago.
+    if os.path.exists(unreadable) and read_document(unreadable) is None:
+        log.warning("%s is damaged, and will be made again. %s.", unreadable, consequence)

@@ -20,6 +20,8 @@ class SweepCell:
     runs: list[tuple[Settings, Path]] = field(default_factory=list)
     to_sample: list[Settings] = field(default_factory=list)
     """Settings whose rollouts are not all stored. More than one where n or the problems vary."""
+    n_selections: int = 0
+    """How many different choices of n and problems its runs make."""
     gpus: int = 0
     lock: Path | None = None
     refusal: str | None = None
@@ -30,11 +32,12 @@ class SweepCell:
         return self.runs[0][0]
 
 
-def by_sampling(runs: list[Settings]) -> list[list[int]]:
-    """The indices of the runs that use the very same rollouts."""
+def by_sampling(runs: list[Settings], apart_from: tuple[str, ...] = ()) -> list[list[int]]:
+    """The indices of the runs that use the very same rollouts, but for the keys `apart_from`."""
+    own = (*_PER_RUN, *apart_from)
     groups: dict[str, list[int]] = {}
     for index, settings in enumerate(map(with_defaults, runs)):
-        shared = {key: value for key, value in asdict(settings).items() if key not in _PER_RUN}
+        shared = {key: value for key, value in asdict(settings).items() if key not in own}
         groups.setdefault(json.dumps(shared), []).append(index)
     return list(groups.values())
 
@@ -53,6 +56,7 @@ def plan_cells(
                 settled = plan.settings
                 key = plan.cell.folder, settled.model.label, settled.temp
                 cell = cells.setdefault(key, SweepCell(len(cells), gpus=gpus, lock=plan.cell.lock))
+                cell.n_selections += 1
                 settled.model.gpus = gpus or settled.model.gpus
                 if settled.stage != "grade" and plan.missing():
                     cell.to_sample.append(settled)

@@ -42,7 +42,7 @@ class Job:
     sample: bool
     grade: bool
     wait: bool
-    """Whether it may wait for another process's work on a cell. Not while it holds a GPU."""
+    """Whether it may wait for another process's work on a cell, or must give up its place."""
     environment: dict[str, str]
     launcher: int | None = None
     """The process id of a local launcher, which this job does not outlive."""
@@ -72,21 +72,29 @@ class Job:
             sample_missing(plan, samplers, wait=self.wait, report=self._reporter(cell))
 
         steps = [partial(step, settings) for settings in cell.to_sample]
-        after = states.DONE if cell.settings.stage == "sample" else states.SAMPLED
-        return self._attempt(cell, steps, states.SAMPLING, after)
+        if (causes := self._attempt(cell, steps, states.SAMPLING)) is None:
+            return False
+        if cell.settings.stage == "sample" or len(causes) == cell.n_selections:
+            return self._conclude(cell, causes)
+        # The runs whose rollouts are whole go on. The cause waits for the cell's end.
+        self.sweep.write_status(cell.index, Status(states.SAMPLED, cause="".join(causes[:1])))
+        return True
 
     def _grade(self, cell: SweepCell) -> bool:
+        earlier = self.sweep.status(cell.index).cause
         # stage=grade: if a piece proves damaged, a job with no GPU must not start to sample.
         grade = partial(run, wait=self.wait, report=self._reporter(cell))
         steps = [
             partial(grade, replace(s, stage="grade"), RunFolder(path)) for s, path in cell.runs
         ]
-        return self._attempt(cell, steps, states.GRADING, states.DONE)
+        if (causes := self._attempt(cell, steps, states.GRADING)) is None:
+            return False
+        return self._conclude(cell, [earlier] if earlier and causes else causes)
 
     def _attempt(
-        self, cell: SweepCell, steps: Sequence[Callable[[], None]], during: str, after: str
-    ) -> bool:
-        """A step that fails, such as one run's own potential, does not stop the others."""
+        self, cell: SweepCell, steps: Sequence[Callable[[], None]], during: str
+    ) -> list[str] | None:
+        """Why steps failed, which stops no other. None if the cell is busy elsewhere."""
         self.sweep.write_status(cell.index, Status(during))
         causes = []
         for step in steps:
@@ -96,14 +104,17 @@ class Job:
                 self.sweep.write_status(cell.index, Status(states.WAITING))
                 if not self.launcher:
                     _requeue()
-                return False
+                return None
             except SkylineError as error:
                 log.error("%s", error)
                 causes.append(str(error))
             except Exception as error:
                 traceback.print_exc()
                 causes.append(f"{type(error).__name__}: {first_line(error)}")
-        final = Status(states.FAILED, cause=causes[0]) if causes else Status(after)
+        return causes
+
+    def _conclude(self, cell: SweepCell, causes: list[str]) -> bool:
+        final = Status(states.FAILED, cause=causes[0]) if causes else Status(states.DONE)
         self.sweep.write_status(cell.index, final)
         return not causes
 

@@ -7,7 +7,7 @@ one model and ends, which frees its GPUs; each cell is then graded by a job that
 import os
 import signal
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import asdict, dataclass, field
 from typing import Any
@@ -52,6 +52,7 @@ class LocalQueue:
         self._gpus, self._cores = visible_gpus(), granted_cores()
         self._job_cores = min(self._cores, launcher.cores or self._cores)
         self._running: list[_Running] = []
+        self._sampled: set[int] = set()
 
     def gpus_for(self, settings: Settings) -> int:
         asked = self._launcher.gpus
@@ -86,19 +87,29 @@ class LocalQueue:
             signal.signal(signal.SIGTERM, previous)
 
     def _start_what_fits(self, cells: list[SweepCell], statuses: list[Status]) -> None:
-        def idle(samples: bool) -> list[SweepCell]:
+        def ready(samples: bool) -> Iterator[SweepCell]:
             taken = {c.index for job in self._running if job.samples == samples for c in job.cells}
-            wanted = (states.QUEUED, states.WAITING) if samples else (states.SAMPLED,)
-            return [c for c in cells if c.index not in taken and statuses[c.index].state in wanted]
+            for cell, status in zip(cells, statuses, strict=True):
+                if status.state == states.SAMPLED:
+                    self._sampled.add(cell.index)
+                if cell.index in taken or (cell.index in self._sampled) == samples:
+                    continue
+                if status.state == states.SAMPLED:  # If it is graded already, it needs no lock.
+                    yield cell
+                elif status.state in (states.QUEUED, states.WAITING):
+                    if _unlocked(cell):
+                        yield cell
+                    elif status.state == states.QUEUED:
+                        self._sweep.write_status(cell.index, Status(states.WAITING))
 
         models: dict[str, list[SweepCell]] = {}
-        for cell in filter(_unlocked, idle(samples=True)):
+        for cell in ready(samples=True):
             key = repr((asdict(cell.settings.model), asdict(cell.settings.backend)))
             models.setdefault(key, []).append(cell)
         # GPUs must never idle. On the cores, finishing a cell comes before starting another.
         for group in (group for group in models.values() if group[0].gpus):
             self._start_if_it_fits(group, samples=True)
-        for cell in filter(_unlocked, idle(samples=False)):
+        for cell in ready(samples=False):
             self._start_if_it_fits([cell], samples=False)
         for group in (group for group in models.values() if not group[0].gpus):
             self._start_if_it_fits(group, samples=True)
@@ -116,9 +127,11 @@ class LocalQueue:
             return
         share = cores or self._launcher.cores or max(1, self._cores * n_gpus // len(self._gpus))
         environment = {"CUDA_VISIBLE_DEVICES": ",".join(free[:n_gpus]), CORES_VARIABLE: str(share)}
-        job = Job(self._sweep, cells, samples, not samples, not samples, environment, os.getpid())
-        for cell in cells if samples else ():  # No longer waiting, if it was.
-            self._sweep.write_status(cell.index, Status(states.QUEUED))
+        job = Job(self._sweep, cells, samples, not samples, False, environment, os.getpid())
+        for cell in cells:
+            if self._sweep.status(cell.index).state == states.WAITING:
+                state = states.QUEUED if samples else states.SAMPLED
+                self._sweep.write_status(cell.index, Status(state))
         executor = submitit.LocalExecutor(self._sweep.submitit)
         executor.update_parameters(timeout_min=_FOR_EVER_MIN, stderr_to_stdout=True)
         # submitit's controller inherits the block, and so prints no traceback on Ctrl-C.

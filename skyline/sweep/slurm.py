@@ -80,8 +80,9 @@ class SlurmQueue:
         launcher = self._launcher
         partition = launcher.partition if gpus else launcher.cpu_partition or launcher.partition
         most_cores, most_gb = cluster.largest_node(partition) or (_CORES_PER_JOB, 0)
-        models = [job.cells[0].settings.model.memory_gb for job in jobs if job.sample]
-        memory = launcher.memory_gb or min(most_gb, max(models, default=_GRADING_MEMORY_GB))
+        needs = [job.cells[0].settings.model.memory_gb for job in jobs if job.sample]
+        needs += [_GRADING_MEMORY_GB] * jobs[0].grade
+        memory = launcher.memory_gb or min(most_gb, max(needs))
         flags: dict[str, Any] = {"requeue": True}
         if after:
             flags |= {"dependency": after, "kill-on-invalid-dep": "yes"}

@@ -12,7 +12,7 @@ from skyline.results.cell import Cell
 from skyline.results.metrics import flatten, nullable
 from skyline.results.wording import potential_name
 from skyline.stats.estimates import pooled
-from skyline.store.runs import RunRecord
+from skyline.store.record import RunRecord
 from skyline.store.schemas import FORMAT
 
 ARTIFACT_TYPE = "skyline-run"

@@ -11,7 +11,8 @@ from skyline.digest import digest
 from skyline.errors import SkylineError
 from skyline.files.cache import cache_folder
 from skyline.store.documents import parse_document
-from skyline.store.runs import FILES, FoundRun, RunFolder, RunRecord
+from skyline.store.record import RunRecord
+from skyline.store.runs import FILES, FoundRun, RunFolder
 from skyline.tracking.client import cause_of, public_api, split_path
 from skyline.tracking.payload import ARTIFACT_TYPE, COPY_PREFIX, RECORD_KEY
 

@@ -89,3 +89,11 @@ def test_help_and_import_load_nothing_heavy():
         "print(sorted({'numpy', 'pyarrow', 'hydra', 'wandb', 'rich'} & set(sys.modules)))"
     )
     assert subprocess.check_output([sys.executable, "-c", script], text=True).endswith("[]\n")
+
+
+def test_no_command_writes_over_its_inputs_or_under_a_misleading_name(skyline):
+    skyline("run", *given({"a": [RIGHT]}), "hydra.run.dir=run")
+    for target in ("problems.jsonl", "model.jsonl", "run/metrics.json"):
+        assert "is an input" in skyline("export", "run", "--out", target, status=1).err
+    assert "is an input" in skyline("compare", "run", "run", "--out", "run/run.json", status=1).err
+    assert "will hold HTML" in skyline("report", "run", "--out", "figure.pdf", status=2).err

@@ -24,6 +24,8 @@ from tests.support.data import RIGHT, given, metrics
         ("potential=strict", "potential takes no_error, public_test, soft"),
         ("harness=docker", "harness takes official or process"),
         ("extraction=base", "extraction is for generations=FILE"),
+        ("--max-tokens=5", "write max_tokens=VALUE"),
+        ("problems=mine.jsonl", "a file goes in problems.path"),
         ("tmep=1", "tmep is not a config key"),
         ("problems.end_date=soon", "problems.end_date takes a date"),
         ("backend.url=http://me:hunter2@127.0.0.1/v1", "no password"),
@@ -84,3 +86,14 @@ def test_odd_characters_in_a_path_just_work(skyline):
 def test_a_recorded_config_is_never_interpolated():
     for label in ("${oc.env:HOME}", "\\${a}", "a\\\\${b"):
         assert from_plain({"model": {"label": label}}).model.label == label
+
+
+def test_a_dry_run_counts_a_rollout_once_however_many_runs_use_it(skyline):
+    command = ["run", "-m", "model=qwen7b", "n=2,4", "dry_run=true"]
+    assert "1 cells in 2 runs; 96 rollouts" in skyline(*command, "problems=starter").out
+    assert f"{4 * 511:,} rollouts" in skyline(*command, "problems=v2,release_v2").out
+
+
+def test_a_sweep_does_not_give_one_file_several_temperatures(skyline):
+    refusal = skyline("run", "-m", *given({"a": [RIGHT]}), "temp=0.2,0.8", status=1).err
+    assert "several temperatures" in refusal

@@ -95,6 +95,8 @@ def test_parquet_is_read(tmp_path):
         (b'{"a": 1, "A": 2}', "differ only in letter case"),
         (b'question_id,code\n1,"x\ny"\n2,a,b\n', "line 4: 3 cells under 2 columns"),
         (b'```json\n{"question_id": 1}\n```', "line 1: text that is not JSON"),
+        (b'[{"a": ' + b"1" * 5000 + b"}]", "line 1: Exceeds the limit"),
+        (b"PK\x03\x04...", "a zip archive or an Excel workbook"),
         (b"hello", "not JSON, Parquet, or CSV"),
         (gzip.compress(b'{"a": 1}\n' * 99)[:-9], "Cannot read"),
         (b"PAR1 and no more", "as Parquet"),

@@ -39,7 +39,7 @@ def judge(skyline):
 
 
 @pytest.mark.parametrize("form", ["weight", "log_weight", "csv", "genlm"])
-def test_a_case_worked_out_by_hand(judge, form):
+def test_a_case_worked_out_in_advance(judge, form):
     samples = [
         {"question_id": q, "replicate": r, "code": code, "weight": w} for q, r, code, w in PARTICLES
     ]
@@ -134,3 +134,9 @@ def test_an_exact_sampler_is_not_distinguishable_95_times_in_100_and_a_biased_on
             verdicts[bias].append(make_judgement(samples, method, reference, 4)["verdict"])
     assert 0.925 <= verdicts[1].count("not distinguishable") / 600 <= 0.975
     assert verdicts[0.5].count("worse") >= 48
+
+
+def test_misnamed_weights_and_replicates_are_pointed_out(judge):
+    rows = [{"question_id": "a", "code": RIGHT, "weights": 1, "seed": n // 2} for n in range(4)]
+    notes = " ".join(judge(rows, "--budget", 2)["notes"])
+    assert "`weights` gave none" in notes and "in a `replicate` column" in notes

@@ -17,7 +17,7 @@ from skyline.digest import digest
 from skyline.problems import encoding, index
 from skyline.problems.dates import parse_date
 from skyline.problems.load import STARTER_FILE
-from skyline.problems.releases import DATASET, RELEASES, REVISION, release_size
+from skyline.problems.releases import DATASET, RELEASES, REVISION, file_sizes
 from tests.support.data import RIGHT, finish, problem_row, read_rows, start, write_rows
 from tests.support.loopback import serving
 
@@ -69,7 +69,7 @@ def test_a_decompression_bomb_is_refused_in_bounded_memory(monkeypatch):
     tracemalloc.stop()
     assert peak < 2**26
     large = [{"input": "x" * 2**21, "output": ""}]
-    assert encoding.decode_tests(packed(json.dumps(large))) == [("x" * 2**21, "")]
+    assert encoding.decode_tests(packed(json.dumps(large))) == large
 
 
 def test_a_file_is_indexed_once_and_again_when_it_changes(monkeypatch):
@@ -117,6 +117,11 @@ def test_dates_with_one_reading(text):
     ("rows", "message"),
     [
         ([problem_row("a", contest_date="01/02/2024")], "line 1: .* more than one date"),
+        ([problem_row("a", contest_date="24/03/15")], "more than one date"),
+        ([problem_row("a", contest_date=2024031512)], "contest_date"),
+        ([problem_row("a", contest_date="0001-01-01T00:00:00+05:00")], "out of range"),
+        ([problem_row("a", metadata="{}")], "functional, but metadata has no func_name"),
+        ([{"question_id": "a", "code": RIGHT}], "look like generations"),
         ([problem_row("a"), problem_row("a", difficulty="hard")], "two different problems"),
         ([problem_row("a", public=[], private=[])], "no public_test_cases"),
         ([problem_row("a", [("x", "1")], metadata='{"func_name": "f"}')], "public test 1 .* JSON"),
@@ -137,7 +142,7 @@ def test_a_repeated_problem_counts_once_and_is_reported(caplog):
 def test_release_names():
     assert RELEASES["v6"] == ["test6.jsonl"]
     assert RELEASES["v1_v2"] == RELEASES["release_v2"] == ["test.jsonl", "test2.jsonl"]
-    assert (release_size("release_v4"), release_size("release_latest")) == (713, 1055)
+    assert [sum(file_sizes(f"release_{v}").values()) for v in ("v4", "latest")] == [713, 1055]
 
 
 @pytest.mark.slow

@@ -69,7 +69,7 @@ def test_the_newest_repeat_counts_and_unfinished_or_damaged_runs_are_listed(skyl
     result = skyline("tables", "runs", "--out", "out")
     for said in (
         "runs/cut (B T=0.8): unfinished",
-        "newest counts: A at 0.2 from runs/new",
+        "newest counts, reproductions aside: A at 0.2 from runs/new",
         "Skipped runs/torn",
     ):
         assert said in result.err and said in Path("out/tables.md").read_text()
@@ -103,3 +103,24 @@ def test_files_of_one_name_from_two_folders_are_not_joined_silently(skyline):
         Path(folder).mkdir()
         skyline("run", *given(PROGRAMS, f"{folder}/generations"), f"temp={temp}")
     assert "give each its own model.label" in skyline("report", "outputs", "--out", "r.html").err
+
+
+def test_a_model_that_was_prompted_in_two_ways_is_two_models(skyline):
+    for temp, rule in ((0.2, "chat"), (0.8, "base")):
+        skyline("run", *given(PROGRAMS), f"temp={temp}", f"extraction={rule}")
+    assert set(load_study("outputs")["model"]) == {"model chat=true", "model chat=false"}
+
+
+def test_files_that_hide_one_another_or_count_twice_are_named(skyline):
+    for name, temp in (("hot", 0.2), ("cold", 0.2), ("cold", 0.8)):
+        skyline("run", *given(PROGRAMS, name), f"temp={temp}", "model.label=M")
+    said = skyline("report", "outputs", "--out", "r.html").err
+    assert "only one counts: cold.jsonl, hot.jsonl" in said
+    assert "cold.jsonl stands for several temperatures: 0.2, 0.8" in said
+
+
+def test_a_reproduction_does_not_displace_its_original(skyline):
+    skyline("run", *given({"a": [RIGHT, data.CRASHES]}), "hydra.run.dir=outputs/run")
+    given({"a": [RIGHT, RIGHT]})
+    skyline("reproduce", "outputs/run", status=1)
+    assert set(load_study("outputs").query("metric == 'pass_at_1'")["value"]) == {0.5}

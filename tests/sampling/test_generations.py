@@ -17,6 +17,8 @@ from tests.support.data import (
     write_rows,
 )
 
+FENCED = f"```python\n{RIGHT}\n```"
+
 
 @pytest.fixture
 def read():
@@ -34,7 +36,11 @@ def test_every_form_gives_the_same_rollouts(read):
     Path("custom.json").write_text(json.dumps([{"question_id": "1", "code_list": ["a", "b"]}]))
     raw = [{"question_id": "1", "output_list": ["```\na\n```", "```\nb\n```"]}]
     Path("raw.json.gz").write_bytes(gzip.compress(json.dumps(raw).encode()))
-    for name in ("flat.jsonl", "flat.csv", "flat.parquet", "custom.json", "raw.json.gz"):
+    pd.DataFrame(raw).to_csv("raw.csv")
+    joined = pd.DataFrame([{"question_id": 1, "code_list": ["a"]}, flat[1]])
+    joined.to_json("joined.json", orient="records")
+    flats = ("flat.jsonl", "flat.csv", "flat.parquet")
+    for name in (*flats, "custom.json", "raw.json.gz", "raw.csv", "joined.json"):
         assert read(name) == [("1", 0, "a"), ("1", 1, "b")]
     assert read("flat.jsonl", chat=False)[1][2] == "```\nb\n```"
 
@@ -52,10 +58,31 @@ def test_nothing_is_dropped_silently(read, caplog):
 
 
 @pytest.mark.parametrize(
+    ("rows", "chat", "said"),
+    [
+        ([{"code_list": ["x"]}] * 2, True, "more than one list of rollouts"),
+        ([{"output": RIGHT}], True, "set extraction to base"),
+        ([{"output": FENCED}], False, "set extraction to chat"),
+        ([{"code": FENCED}], True, "name it `output`"),
+        ([{"code": "['x', 'y']"}], True, "name it `code_list`"),
+        ([{"code": "x", "Model": name} for name in "ab"], True, "`model` varies (a, b)"),
+        ([{"output": ""}, {"output": FENCED}], True, "null or empty"),
+        ([{"output": text, "model": "a"} for text in (FENCED, FENCED, "Sorry.")], True, None),
+    ],
+)
+def test_a_likely_mistake_gets_a_warning_and_a_sound_file_none(read, caplog, rows, chat, said):
+    rows = [row | {"question_id": name} for name in "1bc" for row in rows]
+    read(write_rows("g.jsonl", rows), chat)
+    assert said in caplog.text if said else not caplog.text
+
+
+@pytest.mark.parametrize(
     ("row", "message"),
     [
         ({"code": "x"}, "line 1: no question_id"),
         ({"question_id": "b", "text": "x"}, "line 1: no code, output or code_list"),
+        ({"question_id": "b", "code_list": "['x' 'y']"}, "code_list is not valid JSON"),
+        ({"question_id": {"0": "b"}, "code": {"0": "x"}}, 'orient="records"'),
         ({"question_id": "b", "code": 7}, "must be text"),
         ({"question_id": "b", "code_list": ["x"], "graded_list": []}, "differ in length"),
         ({"question_id": "b", "code": "x" * (2**20 + 1)}, "over the limit"),

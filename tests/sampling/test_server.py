@@ -118,3 +118,32 @@ def test_checkpoints_behind_a_server_stay_apart_and_a_regrade_keeps_its_conditio
     skyline("reproduce", "run/.hydra/config.yaml", "--regrade")
     with pytest.raises(SkylineError, match="--where max_tokens=50"):
         load_study("outputs")
+
+
+def test_half_a_surrogate_pair_costs_no_rollout(run):
+    reply = {"choices": [{"text": "\ud83d", "finish_reason": "length"}]}
+    with serving(lambda *_: (200, {}, reply)) as url:
+        run(url)
+    assert rollouts("run")["output"].tolist() == ["\ufffd"] * 6
+
+
+def test_an_interrupted_reproduction_goes_on_where_it_stopped(run, skyline):
+    seen = []
+
+    def respond(request, body):
+        seen.append(body)
+        return (400, {}, {}) if len(seen) == 6 + 5 else completion(body)
+
+    with serving(respond) as url:
+        run(url, "backend.concurrency=1")
+        skyline("reproduce", "run", "--out", "again", status=1)
+        assert "Rollouts: identical" in skyline("reproduce", "run", "--out", "again").out
+    assert len(seen) == 6 + 5 + 2 and not list(Path("again").glob(".store*"))
+
+
+def test_a_run_that_cannot_be_sampled_does_not_stop_the_others_of_its_cell(run):
+    write_rows("p.jsonl", [problem_row("a"), problem_row("b", question_content="word " * 9000)])
+    sweep = ["-m", "hydra/launcher=local", "hydra.sweep.dir=sweep", "problems.ids=a,b"]
+    with serving(lambda _, body: completion(body)) as url:
+        assert "do not fit" in run(url, *sweep, status=1).out
+    assert metrics("sweep/0")["n_rollouts"] == 3 and not Path("sweep/1/metrics.json").exists()

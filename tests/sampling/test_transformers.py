@@ -79,10 +79,19 @@ def test_a_damaged_piece_is_named_and_made_again(skyline, smol):
     assert "Sampling: 2/2" in result.err and rollouts("after").equals(rollouts("before"))
 
 
+def test_a_cell_that_was_sampled_in_two_ways_says_so(skyline, smol, monkeypatch):
+    command = ["run", "model=smol135m", *TINY, "problems.limit=1", "max_tokens=2"]
+    for count in (1, 2):
+        monkeypatch.setattr("skyline.pipeline.samplers.granted_cores", lambda count=count: count)
+        assert ("sampled in 2 ways" in skyline(*command, f"n={count}").err) == (count == 2)
+
+
 def test_a_local_folder_is_a_model_and_a_stored_cell_does_not_need_it(skyline, smol, tmp_path):
     folder = narrow_copy(smol, tmp_path / "my model (v2)")
     command = ["run", f"model={folder}", *TINY, "temp=0", "hydra.run.dir=run"]
     assert "as a chat model" in skyline(*command).err
+    (folder / "eval_results.json").write_text("{}")
+    assert "Loading" not in skyline(*command).err
     folder.rename(tmp_path / "gone")
     assert "Loading" not in skyline(*command, "temp=0.0").err
     assert metrics("run")["n_rollouts"] == 2

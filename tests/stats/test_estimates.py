@@ -8,7 +8,7 @@ from skyline.stats.estimates import per_problem, pooled
 from tests.support.counts import counts_of
 
 
-def test_a_case_worked_out_by_hand():
+def test_a_case_worked_out_in_advance():
     counts = counts_of([10, 10, 10], [8, 2, 0], [2, 2, 0])
     values = {name: found.value for name, found in (pooled(counts) | per_problem(counts)).items()}
     assert values == pytest.approx(

@@ -7,7 +7,8 @@ import pandas as pd
 import pytest
 
 from skyline import load_study
-from tests.support.data import ROOT, finish, metrics, rollouts, start
+from skyline.store.store import Store
+from tests.support.data import ROOT, SMOL, finish, metrics, rollouts, start
 
 CELL = ["model=smol135m", "problems=starter", "problems.limit=3", "n=2", "max_tokens=24"]
 CELL += ["temp=0.4", "backend=transformers", "prompt.code_only=true"]
@@ -39,3 +40,11 @@ def test_a_newer_format_is_refused(old, skyline):
         path.write_text(path.read_text().replace('"format": ', '"format": 99'))
     assert "newer Skyline" in skyline("run", *CELL, f"store={old}/store", status=1).err
     assert "newer Skyline" in skyline("show", old / "sweep" / "0", status=1).err
+
+
+def test_a_damaged_document_is_named(old, caplog):
+    for path in (old / "store" / "store.json", *old.glob("store/models/*")):
+        path.write_text("{")
+    store = Store(old / "store")
+    assert store.open() and not store.recall_model(SMOL, None)
+    assert caplog.text.count("is damaged") == 2

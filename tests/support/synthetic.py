@@ -10,7 +10,8 @@ from skyline.results.cell import Cell
 from skyline.results.metrics import run_metrics
 from skyline.results.table import DEFECTS
 from skyline.settings.schema import Settings
-from skyline.store.runs import RunFolder, RunRecord
+from skyline.store.record import RunRecord
+from skyline.store.runs import RunFolder
 from skyline.store.schemas import RUN_ROLLOUTS
 
 

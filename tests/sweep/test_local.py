@@ -112,13 +112,24 @@ def test_jobs_get_their_own_gpus_from_the_visible_ones(smol):
     assert ["5", "GPU-ab"] in map(sorted, held) and logs().count("GPUs: none") == 3
 
 
-def test_no_job_starts_on_a_cell_that_another_process_holds(skyline):
-    overrides = [*given({"a": [RIGHT]}), "harness=official"]
+def test_a_cell_that_another_process_holds_waits_only_if_it_has_work_to_do(skyline):
+    overrides = given({"a": [RIGHT]})
     skyline("run", *overrides)
     with locked(next(Path("outputs/store").glob("cells/*/lock"))):
+        finish(start(*SWEEP, *overrides, "k=0,1"))
         other = given({"a": [RIGHT, RIGHT]}, name="other")[0].partition("=")[2]
         launcher = start(*SWEEP, f"{overrides[0]},{other}", overrides[1], "harness=process")
-        until(lambda: state(1) == "done")
+        until(lambda: (state(0), state(1)) == ("waiting", "done"))
+        until(lambda: not tasks(launcher))
+    assert "busy elsewhere" in finish(launcher) and state(0) == "done"
+
+
+def test_no_job_starts_to_sample_a_cell_that_another_process_holds(skyline, smol):
+    cell = ["model=smol135m", *TINY, "problems.limit=1", "max_tokens=2"]
+    skyline("run", *cell, "n=1")
+    with locked(next(Path("outputs/store").glob("cells/*/lock"))):
+        launcher = start(*SWEEP, *cell, "n=2")
+        until(lambda: state(0) == "waiting")
         assert not json.loads(Path("sweep/sweep.json").read_text())["cells"][0]["jobs"]
     finish(launcher)
-    assert state(0) == "done"
+    assert metrics("sweep/0")["n_rollouts"] == 2

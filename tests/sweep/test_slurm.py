@@ -102,6 +102,8 @@ def test_stages_are_a_gpu_job_and_a_dependent_cpu_job_and_no_gpu_waits(cluster, 
     until(lambda: not slurm("squeue", "-h"))
     assert finish(start("status", "sweep", prefix=cluster)).count("done") == 2
     assert metrics("sweep/1")["n_rollouts"] == 8
+    scripts = [path.read_text() for path in Path("sweep/.submitit").glob("*_submission.sh")]
+    assert sorted(("gres=gpu" in s, "CUDA_VISIBLE" in s) for s in scripts) == [(0, 1), (1, 0)]
 
 
 def test_a_refused_job_is_a_failure_with_slurms_reason(cluster, slurm):

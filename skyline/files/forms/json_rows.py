@@ -64,6 +64,8 @@ def json_values(text: IO[str]) -> Iterator[Row]:
                 return
             cause = json_fault(error) if held else "the array is not closed; is the file cut short?"
             raise BadLine(line + buffer.count("\n", at, error.pos), cause) from None
+        except ValueError as cause:  # An integer too long for Python to read.
+            raise BadLine(line, cause) from None
         check_encoding(buffer[at:end], line)
         yield f"line {line}", value, None
         line += buffer.count("\n", at, end)

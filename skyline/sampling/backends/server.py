@@ -12,6 +12,7 @@ from typing import Any
 import urllib3
 
 from skyline.errors import SkylineError, first_line
+from skyline.files.record import well_formed
 from skyline.sampling.sampler import PLAIN_SAMPLING, Completion, Request, cut_at
 
 log = logging.getLogger(__name__)
@@ -107,7 +108,7 @@ class ServerSampler:
         try:
             body = json.loads(reply)
             choice, usage = body["choices"][0], body.get("usage") or {}
-            text, hit = cut_at(choice["text"] + "", stop)
+            text, hit = cut_at(well_formed(choice["text"]), stop)
             reason = {"stop": "stop", "eos_token": "stop", "length": "length"}[
                 choice["finish_reason"]
             ]

@@ -1,0 +1,47 @@
+"""What a reader of a study must be told of its runs."""
+
+from skyline.errors import some
+from skyline.results.wording import temp_name
+from skyline.store.runs import FoundRun
+
+
+def caveats(runs: list[FoundRun], chosen: list[FoundRun]) -> list[str]:
+    """What the runs themselves warned of must not get lost on the way into a paper."""
+    noted: dict[str, list[str]] = {}
+    for run in chosen:
+        for note in run.record.notes:
+            noted.setdefault(note, []).append(run.record.name)
+    lines = [f"From {some(names, 2)}: {note}" for note, names in noted.items()]
+    sources: dict[str, set[str | None]] = {}
+    for run in runs:
+        sources.setdefault(run.record.model, set()).add(run.record.source)
+    if len(chosen) > 1 and (given := sorted(model for model in sources if any(sources[model]))):
+        lines.append(f"The prompts and sampling settings are unknown for {some(given)}.")
+    lines += [
+        f"{model} joins runs from {some(sorted(place or 'sampling' for place in places))}. If "
+        "those are different models, give each its own model.label."
+        for model, places in sources.items()
+        if len(places) > 1
+    ]
+    return lines + _mixed_up_files(runs, chosen)
+
+
+def _mixed_up_files(runs: list[FoundRun], chosen: list[FoundRun]) -> list[str]:
+    files: dict[tuple[str, float | None], set[str]] = {}
+    for record in (run.record for run in runs):
+        if record.file:
+            files.setdefault((record.model, record.temp), set()).add(record.file)
+    temps: dict[tuple[str | None, str], set[str]] = {}
+    for record in (run.record for run in chosen):
+        if record.file:
+            temps.setdefault((record.source, record.file), set()).add(temp_name(record.temp))
+    return [
+        f"{model} at {temp_name(temp)} has runs of different files, and only one counts: "
+        f"{some(sorted(names))}. Give each file its own temp or model.label."
+        for (model, temp), names in files.items()
+        if len(names) > 1
+    ] + [
+        f"The one file {name} stands for several temperatures: {some(sorted(found))}."
+        for (_, name), found in temps.items()
+        if len(found) > 1
+    ]
