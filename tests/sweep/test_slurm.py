@@ -3,6 +3,7 @@ import os
 import shutil
 import signal
 import subprocess
+import time
 from pathlib import Path
 
 import psutil
@@ -58,6 +59,7 @@ def release_after_requeue(slurm, job):
             and "JobState=PENDING" in shown
         )
     )
+    time.sleep(2)  # Slurm itself sometimes fails a job that restarts the moment it was requeued.
     slurm("scontrol", "update", f"jobid={job}", "StartTime=now")
 
 
