@@ -124,6 +124,6 @@ def _points(key: CellKey, cell: Cell, details: bool) -> Iterator[tuple[Place, Po
             point = Point(pooled(counts), tally)
             if details and difficulty == ALL:
                 estimates = point.estimates | per_problem(counts)
-                budget = cell.budget_curve(weights, _BUDGETS)
+                budget = cell.budget_curve(weights, counts, _BUDGETS)
                 point = Point(estimates, tally, cell.rejections(weights), budget)
             yield Place(model, potential, k, difficulty, temp), point

@@ -39,6 +39,7 @@ class Cell:
         self._tokens = floats(table, "output_tokens")
         kinds = pc.index_in(table["defect"], value_set=pa.array(DEFECTS))
         self._defect = kinds.fill_null(len(DEFECTS)).to_numpy()
+        self._shared: dict[object, tuple[float, list[Estimate]]] = {}
         self.max_k = int(n_public.max(initial=0))
 
     def standard_weights(
@@ -62,24 +63,32 @@ class Cell:
         shares = lost / max(counted.sum(), 1)
         return dict(zip((*DEFECTS, "other"), shares.tolist(), strict=True))
 
-    def tokens_per_draw(self, counts: Counts) -> float:
-        totals = self.rollouts.total(self._tokens)[np.isin(self.rollouts.ids, counts.ids)]
-        return float((totals / counts.n).mean())
-
     def budget_curve(
-        self, weights: Floats, draws: Sequence[int] | None = None
+        self, weights: Floats, counts: Counts, draws: Sequence[int] | None = None
     ) -> list[BudgetPoint]:
-        """Up to the fewest rollouts that any problem has. Empty for a soft potential."""
-        counts = self.rollouts.count(weights)
+        """Up to the fewest rollouts that any problem has. Empty for a soft potential.
+
+        `counts` are those of `weights`.
+        """
         if not len(counts) or not is_binary(weights):
             return []
         most = int(counts.n.min())
         sizes = range(1, most + 1) if draws is None else sorted({min(m, most) for m in draws})
         accuracy = means(np.array([budget.rejection_accuracy(counts, m) for m in sizes]))
-        passes = means(np.array([budget.pass_at(counts, m) for m in sizes]))
-        tokens = self.tokens_per_draw(counts)
+        tokens, passes = self._before_any_potential(counts, sizes)
         points = zip(sizes, accuracy, passes, strict=True)
         return [BudgetPoint(m, m * tokens, ours, bound) for m, ours, bound in points]
+
+    def _before_any_potential(
+        self, counts: Counts, sizes: Sequence[int]
+    ) -> tuple[float, list[Estimate]]:
+        """Tokens per draw and pass@m. Potentials that count the same problems share them."""
+        key = counts.ids.tobytes(), tuple(sizes)
+        if key not in self._shared:
+            totals = self.rollouts.total(self._tokens)[np.isin(self.rollouts.ids, counts.ids)]
+            passes = means(np.array([budget.pass_at(counts, m) for m in sizes]))
+            self._shared[key] = float((totals / counts.n).mean()), passes
+        return self._shared[key]
 
 
 def is_binary(weights: Floats) -> bool:

@@ -24,7 +24,7 @@ def run_metrics(table: pa.Table, cell: Cell) -> dict[str, Any]:
         "share_cut_off": pc.mean(pc.equal(known, "length")).as_py(),
         "share_no_code": pc.mean(is_blank(table["code"])).as_py(),
         "by_difficulty": groups,
-        "budget": [budget_row(point) for point in cell.budget_curve(cell.own_weights)],
+        "budget": [budget_row(point) for point in cell.budget_curve(cell.own_weights, counts)],
     }
 
 
