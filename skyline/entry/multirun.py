@@ -15,9 +15,8 @@ from skyline.errors import SkylineError
 from skyline.pipeline.fetch import fetch
 from skyline.settings.check import check_launcher, check_sweep
 from skyline.settings.schema import LauncherSettings
-from skyline.sweep.cluster import controller_answers
 from skyline.sweep.dry_run import show_dry_run
-from skyline.sweep.slurm import SlurmQueue
+from skyline.sweep.slurm import slurm_queue
 from skyline.sweep.sweep import run_sweep
 
 
@@ -42,9 +41,7 @@ def launch_sweep(
         check_sweep(runs)
         if any(settings.dry_run for settings in runs):
             # Whether the jobs, not the login node, have a GPU decides the back end and the cell.
-            queue = (
-                SlurmQueue(launcher) if launcher.where != "local" and controller_answers() else None
-            )
+            queue = slurm_queue(launcher)
             show_dry_run(runs, lambda settings: queue.gpus_for(settings) > 0 if queue else None)
         elif all(settings.stage == "fetch" for settings in runs):
             fetch(runs)

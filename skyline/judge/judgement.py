@@ -22,6 +22,7 @@ from skyline.stats.particles import Scores, score_particles
 log = logging.getLogger(__name__)
 
 _WORST = 10
+_REPLICATES = "If the file holds several replicates, tell them apart in a `replicate` column."
 
 
 def choose_budget(samples: Samples, reference: Counts, asked: int | None) -> int:
@@ -37,16 +38,15 @@ def choose_budget(samples: Samples, reference: Counts, asked: int | None) -> int
         )
     if budget < max(sizes) and not samples.from_a_run:
         log.warning(
-            "A replicate has up to %d particles, so a budget of %d may flatter the method. If the "
-            "file holds several replicates, tell them apart in a `replicate` column.",
+            "A replicate has up to %d particles, so a budget of %d may flatter the method. %s",
             max(sizes),
             budget,
+            _REPLICATES,
         )
     if budget > (n := int(reference.n[np.isin(reference.ids, ids)].min())):
         raise SkylineError(
             f"A budget of {budget} needs a reference with n={budget} or more, and this one has "
-            f"n={n}. Run the reference again with n={budget}, or lower --budget. If the file "
-            "holds several replicates, tell them apart in a `replicate` column."
+            f"n={n}. Run the reference again with n={budget}, or lower --budget. {_REPLICATES}"
         )
     return budget
 

@@ -87,32 +87,34 @@ class LocalQueue:
             signal.signal(signal.SIGTERM, previous)
 
     def _start_what_fits(self, cells: list[SweepCell], statuses: list[Status]) -> None:
-        def ready(samples: bool) -> Iterator[SweepCell]:
-            taken = {c.index for job in self._running if job.samples == samples for c in job.cells}
-            for cell, status in zip(cells, statuses, strict=True):
-                if status.state == states.SAMPLED:
-                    self._sampled.add(cell.index)
-                if cell.index in taken or (cell.index in self._sampled) == samples:
-                    continue
-                if status.state == states.SAMPLED:  # If it is graded already, it needs no lock.
-                    yield cell
-                elif status.state in (states.QUEUED, states.WAITING):
-                    if _unlocked(cell):
-                        yield cell
-                    elif status.state == states.QUEUED:
-                        self._sweep.write_status(cell.index, Status(states.WAITING))
-
+        self._sampled |= {i for i, status in enumerate(statuses) if status.state == states.SAMPLED}
+        to_sample = [cell for cell in cells if cell.index not in self._sampled]
+        to_grade = [cell for cell in cells if cell.index in self._sampled]
         models: dict[str, list[SweepCell]] = {}
-        for cell in ready(samples=True):
+        for cell in self._ready(to_sample, statuses, samples=True):
             key = repr((asdict(cell.settings.model), asdict(cell.settings.backend)))
             models.setdefault(key, []).append(cell)
         # GPUs must never idle. On the cores, finishing a cell comes before starting another.
         for group in (group for group in models.values() if group[0].gpus):
             self._start_if_it_fits(group, samples=True)
-        for cell in ready(samples=False):
+        for cell in self._ready(to_grade, statuses, samples=False):
             self._start_if_it_fits([cell], samples=False)
         for group in (group for group in models.values() if not group[0].gpus):
             self._start_if_it_fits(group, samples=True)
+
+    def _ready(
+        self, cells: list[SweepCell], statuses: list[Status], samples: bool
+    ) -> Iterator[SweepCell]:
+        """Those that a job could start on now. One that is busy elsewhere is marked as waiting."""
+        taken = {c.index for job in self._running if job.samples == samples for c in job.cells}
+        for cell in cells:
+            state = statuses[cell.index].state
+            if cell.index in taken or state not in (states.QUEUED, states.WAITING, states.SAMPLED):
+                continue
+            if state == states.SAMPLED or _unlocked(cell):  # A graded cell needs no lock.
+                yield cell
+            elif state == states.QUEUED:
+                self._sweep.write_status(cell.index, Status(states.WAITING))
 
     def _start_if_it_fits(self, cells: list[SweepCell], samples: bool) -> None:
         used = {gpu for job in self._running for gpu in job.gpus}

@@ -109,6 +109,12 @@ class SlurmQueue:
             return [job.job_id for job in executor.submit_array(jobs)]
 
 
+def slurm_queue(launcher: LauncherSettings) -> SlurmQueue | None:
+    """None where the sweep does not go to Slurm."""
+    wanted = launcher.where != "local" and cluster.controller_answers()
+    return SlurmQueue(launcher) if wanted else None
+
+
 @contextmanager
 def _outside_any_job() -> Iterator[None]:
     """Jobs must not inherit the allocation of one that submits them. They do need SLURM_CONF."""

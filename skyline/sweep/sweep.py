@@ -26,8 +26,8 @@ _SETTLE_POLLS = 3
 
 
 def _choose_queue(launcher: LauncherSettings) -> LocalQueue | slurm.SlurmQueue:
-    if launcher.where != "local" and cluster.controller_answers():
-        return slurm.SlurmQueue(launcher)
+    if queue := slurm.slurm_queue(launcher):
+        return queue
     if launcher.where == "slurm":
         raise SkylineError("No Slurm controller answers `scontrol ping`. Try hydra/launcher=local.")
     return LocalQueue(launcher)
