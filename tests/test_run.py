@@ -88,7 +88,7 @@ def test_a_run_killed_at_any_point_resumes_to_the_same_table(smol):
     points = json.loads(
         subprocess.run(command, stdout=subprocess.PIPE, check=True).stdout.splitlines()[-1]
     )
-    assert len(points) >= 8
+    assert len(points) >= 12
     for name in points:
         assert rollouts(f"{name}/run").equals(rollouts("unbroken/run")), name
         assert len(data.stored_rollouts(f"{name}/store")) == 8, name

@@ -86,7 +86,7 @@ def test_help_and_import_load_nothing_heavy():
     script = (
         "import sys, skyline, skyline.cli\n"
         "try: skyline.cli.main(['--help'])\nexcept SystemExit: pass\n"
-        "print(sorted({'numpy', 'pyarrow', 'hydra', 'wandb', 'rich'} & set(sys.modules)))"
+        "print(sorted({'numpy', 'pandas', 'pyarrow', 'hydra', 'wandb', 'rich'} & set(sys.modules)))"
     )
     assert subprocess.check_output([sys.executable, "-c", script], text=True).endswith("[]\n")
 

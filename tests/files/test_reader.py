@@ -118,7 +118,7 @@ def low_limit(monkeypatch):
 @pytest.mark.parametrize("start", ['{"a": "', '[{"a": "', "question_id\n"])
 def test_a_row_past_the_limit_is_refused(tmp_path, low_limit, start):
     (path := tmp_path / "file").write_bytes(gzip.compress((start + "x" * 2**24).encode()))
-    with pytest.raises(SkylineError, match="over the limit"):
+    with pytest.raises(SkylineError, match="over the limit of 2 MiB"):
         list(read_records(path))
 
 

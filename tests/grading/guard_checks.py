@@ -51,7 +51,8 @@ def attempts(folder, tcp, udp, bystander):
         "allowed: clean scratch": "assert not os.listdir('.')",
         "allowed: threads": "import threading; threading.stack_size(2**26)\n"
         "t = threading.Thread(target=int); t.start(); t.join()",
-        "allowed: numpy": "import numpy as np; assert np.linalg.det(np.eye(99) @ np.eye(99)) == 1",
+        "allowed: numpy": "import numpy as np\n"
+        "assert np.linalg.det(np.eye(200) @ np.eye(200)) == 1",
     }
 
 

@@ -151,11 +151,11 @@ def generated_programs(count):
 def test_generated_programs_get_the_verdicts_of_the_official_evaluator():
     calls = problem_row("call", [("2", "[4]"), ("3", "[6]")], [("-1", "[-2]")], **FUNCTIONAL)
     problems = write_rows("p.jsonl", [problem_row("script"), calls])
-    programs = list(generated_programs(250))
+    programs = list(generated_programs(400))
     expected, _ = official_verdicts(problems, programs)
     pairs = zip(programs, expected, strict=True)
     rows = [{"question_id": name, "code": code, "expect": found} for (name, code), found in pairs]
-    assert len({tuple(found.values()) for found in expected}) >= 5
+    assert len({tuple(found.values()) for found in expected}) >= 6
     assert not mismatches(rows, skyline.grade(problems, rows))
 
 

@@ -1,6 +1,6 @@
 """Run a command unbroken; then, in new folders, kill it at point after point and resume it.
 
-Points are every other file that it writes, half written, and seeded moments. Prints the
+Points are each file that it writes, half written, and seeded moments. Prints the
 folders' names. Every attempt is a fork of this process, which spares it the imports.
 """
 
@@ -46,7 +46,7 @@ def attempt(name, at_write=None, after_seconds=None):
 started = time.monotonic()
 attempt("unbroken")
 duration, names = time.monotonic() - started, []
-for write in range(0, 100, 2):
+for write in range(100):
     if not attempt(name := f"write-{write}", at_write=write):
         break
     attempt(name)

@@ -6,7 +6,6 @@ from collections.abc import Iterator
 from typing import IO
 
 MAX_ROW_BYTES = 512 * 2**20
-TOO_LONG = f"over the limit of {MAX_ROW_BYTES // 2**20} MiB"
 
 CHUNK = 2**20
 _NOT_UTF8 = re.compile("[\udc80-\udcff]")
@@ -25,8 +24,12 @@ def check_encoding(text: str, line: int) -> None:
         raise BadLine(line + text.count("\n", 0, bad.start()), SAVE_AS_UTF8)
 
 
+def over_the_limit() -> str:
+    return f"over the limit of {MAX_ROW_BYTES // 2**20} MiB"
+
+
 def too_long(line: int) -> BadLine:
-    return BadLine(line, f"the row is {TOO_LONG}")
+    return BadLine(line, f"the row is {over_the_limit()}")
 
 
 def read_lines(text: IO[str]) -> Iterator[str]:

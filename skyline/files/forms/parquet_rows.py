@@ -7,7 +7,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from skyline.errors import SkylineError, first_line
-from skyline.files.forms.lines import CHUNK, MAX_ROW_BYTES, TOO_LONG, Row
+from skyline.files.forms.lines import CHUNK, MAX_ROW_BYTES, Row, over_the_limit
 
 _BATCH_ROWS = 8
 
@@ -21,7 +21,7 @@ def parquet_rows(path: Path) -> Iterator[Row]:
                 for index in range(len(batch)):
                     row, number = batch.slice(index, 1), number + 1
                     if row.nbytes > MAX_ROW_BYTES:
-                        raise SkylineError(f"{path}, row {number}: the row is {TOO_LONG}.")
+                        raise SkylineError(f"{path}, row {number}: the row is {over_the_limit()}.")
                     yield f"row {number}", row.to_pylist()[0], None
     except pa.ArrowException as error:
         raise SkylineError(f"Cannot read {path} as Parquet: {first_line(error)}.") from None
@@ -32,5 +32,5 @@ def _check_groups(path: Path, metadata: pq.FileMetaData) -> None:
     first = 1
     for group in map(metadata.row_group, range(metadata.num_row_groups)):
         if group.total_byte_size > max(group.num_rows, 1) * MAX_ROW_BYTES:
-            raise SkylineError(f"{path}, from row {first}: a row is {TOO_LONG}.")
+            raise SkylineError(f"{path}, from row {first}: a row is {over_the_limit()}.")
         first += group.num_rows
